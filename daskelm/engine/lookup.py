@@ -1,0 +1,92 @@
+"""Find given rows among the kept ones, by their identities."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskelm.engine.reduction import Visit, run_pass
+from daskelm.errors import InputError
+from daskelm.inputs.identity import Keys, salted
+from daskelm.inputs.source import Source
+from daskelm.numerics.arrays import HostArray, Integers
+from daskelm.store.segments import Segment, as_source
+
+_MATCH = np.dtype([("key", "u8"), ("reweighted", "?"), ("segment", "i8"), ("position", "i8")])
+
+
+def locate(source: Source, segments: Sequence[Segment], also: Sequence[str]) -> dict[int, Integers]:
+    """Positions, by segment, of one kept copy of each row of `source`.
+
+    `also` names the fields, of weight and fold, that must match as well as X and y.
+    """
+    queries = run_pass(_CollectKeys(also), source, "Reading rows")
+    wanted, copies = np.unique(queries, return_counts=True)
+    matches = run_pass(_Match(wanted, also, segments), as_source(segments), "Finding rows")
+    matches = matches[np.lexsort([matches["reweighted"], matches["key"]])]
+    first = np.searchsorted(matches["key"], wanted)
+    found = np.searchsorted(matches["key"], wanted, side="right") - first
+    if missing := int(np.maximum(copies - found, 0).sum()):
+        fields = " and ".join(["values", *(f"{name}s" for name in also)])
+        raise InputError(
+            f"{missing:,} of the {len(queries):,} rows were never learned, or are already "
+            f"forgotten, so nothing was changed. Pass rows with exactly the {fields} that the "
+            "model was given."
+        )
+    rank = np.arange(len(matches)) - np.repeat(first, found)
+    chosen = np.sort(matches[rank < np.repeat(copies, found)], order=["segment", "position"])
+    indices, starts = np.unique(chosen["segment"], return_index=True)
+    return dict(zip(indices.tolist(), np.split(chosen["position"], starts)[1:], strict=True))
+
+
+class _Concatenating:
+    def merge(self, first: HostArray, second: HostArray) -> HostArray:
+        return np.concatenate([first, second])
+
+
+@dataclass(frozen=True)
+class _CollectKeys(_Concatenating):
+    also: Sequence[str]
+
+    def run(self, visits: Iterator[Visit]) -> HostArray:
+        keys = []
+        for visit in visits:
+            rows = visit.read()
+            keys.append(_refined(rows.identities(), [rows.columns()[name] for name in self.also]))
+        return np.concatenate(keys)
+
+
+@dataclass(frozen=True)
+class _Match(_Concatenating):
+    wanted: Keys  # ascending
+    also: Sequence[str]
+    segments: Sequence[Segment]
+
+    def run(self, visits: Iterator[Visit]) -> HostArray:
+        found = [np.empty(0, _MATCH)]
+        for visit in visits:
+            segment = self.segments[visit.index]
+            if "fold" in self.also and "fold" not in segment.fields:
+                continue
+            weight = segment.column("weight") if "weight" in segment.fields else np.ones(segment.n_rows)
+            extra = [weight if name == "weight" else segment.column(name) for name in self.also]
+            keys = _refined(segment.column("key"), extra)
+            positions = np.flatnonzero(_is_among(keys, self.wanted))
+            matches = np.empty(len(positions), _MATCH)
+            matches["key"], matches["reweighted"] = keys[positions], weight[positions] != 1
+            matches["segment"], matches["position"] = visit.index, positions
+            found.append(matches)
+        return np.concatenate(found)
+
+
+def _refined(keys: Keys, columns: Sequence[HostArray]) -> Keys:
+    for column in columns:
+        keys = salted(keys, column)
+    return keys
+
+
+def _is_among(keys: Keys, ascending: Keys) -> HostArray:
+    if not len(ascending):
+        return np.zeros(len(keys), bool)
+    among: HostArray = ascending[np.searchsorted(ascending[:-1], keys)] == keys
+    return among

@@ -1,0 +1,95 @@
+"""Predict the memory and disk that a job needs, and refuse it before any row is read."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import dask
+from dask.utils import format_bytes, parse_bytes
+
+from daskelm.engine.reduction import Effort, current_client
+from daskelm.errors import MemoryLimitError, StoreError
+from daskelm.inputs.chunking import PART_BYTES
+
+_INTERPRETER_BYTES = 300 * 2**20
+_ALWAYS_FITS = 512 * 2**20  # below which asking the system is not worth its import time
+_TREE_PARTIALS = 4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The sizes that decide the memory of a pass and its solve. The row count is not one."""
+
+    n_nodes: int
+    n_features: int
+    n_targets: int
+    n_folds: int
+    keeps_hidden: bool = False
+
+    @property
+    def _matrix_bytes(self) -> int:
+        return 8 * (self.n_nodes + self.n_targets) ** 2
+
+    @property
+    def summary_bytes(self) -> int:
+        return self.n_folds * self._matrix_bytes
+
+    @property
+    def task_bytes(self) -> int:
+        """A part being decoded, the weights, tiles of H and of the targets, and the sums."""
+        tile_rows = 2048 * 3 + (2 * 8192 if self.keeps_hidden else 0)
+        tiles = 8 * (tile_rows * self.n_nodes + 3 * 2048 * (self.n_targets + self.n_features))
+        weights = 8 * self.n_nodes * self.n_features
+        return 3 * PART_BYTES + weights + tiles + self.summary_bytes + self._matrix_bytes // 2
+
+    def peak_bytes(self, n_threads: int) -> int:
+        waiting = self.summary_bytes * (_TREE_PARTIALS if n_threads > 1 else 2)
+        solving = self.summary_bytes + self._matrix_bytes * (3 if self.n_folds == 1 else 5)
+        weights = 8 * self.n_nodes * self.n_features
+        return _INTERPRETER_BYTES + weights + max(n_threads * self.task_bytes + waiting, solving)
+
+    def effort(self) -> Effort:
+        """How widely the job can be spread. Raises if even one thread would not fit."""
+        max_threads = None
+        if self.peak_bytes(2) > _ALWAYS_FITS or dask.config.get("daskelm.memory-limit", None):
+            limit = memory_limit()
+            self._require(self.peak_bytes(1), limit, "this machine has")
+            max_threads = max(1, 2 + (limit - self.peak_bytes(2)) // self.task_bytes)
+            if worker_limit := _smallest_worker():
+                needed = _INTERPRETER_BYTES + max(self.task_bytes, 3 * self.summary_bytes)
+                self._require(needed, worker_limit, "a worker has")
+        return Effort(max_threads, 64 * self.n_nodes * self.n_folds, self.summary_bytes)
+
+    def _require(self, needed: int, limit: int, holder: str) -> None:
+        if needed > limit:
+            folds = f" in {self.n_folds} folds" if self.n_folds > 1 else ""
+            raise MemoryLimitError(
+                f"{self.n_nodes:,} nodes and {self.n_targets:,} target(s){folds} need about "
+                f"{format_bytes(needed)} of memory, but {holder} {format_bytes(limit)}. Memory "
+                f"grows with the square of the nodes: use fewer nodes{' or folds' * bool(folds)}, "
+                "or more memory."
+            )
+
+
+def memory_limit() -> int:
+    """The machine's, or its container's or batch job's, unless Dask's configuration sets one."""
+    if configured := dask.config.get("daskelm.memory-limit", None):
+        return int(parse_bytes(configured))
+    from distributed.system import MEMORY_LIMIT
+
+    return int(MEMORY_LIMIT)
+
+
+def require_disk(root: Path, needed: int, remedy: str) -> None:
+    free = shutil.disk_usage(root).free
+    if needed > free:
+        raise StoreError(
+            f"{root} needs about {format_bytes(needed)} more, but its disk has "
+            f"{format_bytes(free)} free. {remedy}"
+        )
+
+
+def _smallest_worker() -> int:
+    client = current_client()
+    workers = client.scheduler_info()["workers"].values() if client else ()
+    return min((worker["memory_limit"] or 0 for worker in workers), default=0)

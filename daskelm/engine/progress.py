@@ -1,0 +1,25 @@
+"""Lets a display follow the passes over the rows."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TypeAlias
+
+Advance: TypeAlias = Callable[[int], None]  # takes a number of finished rows, from any thread
+Display: TypeAlias = Callable[[str, int | None], AbstractContextManager[Advance]]
+
+_display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+
+@contextmanager
+def displayed_by(display: Display) -> Iterator[None]:
+    token = _display.set(display)
+    try:
+        yield
+    finally:
+        _display.reset(token)
+
+
+def track(label: str, n_rows: int | None) -> AbstractContextManager[Advance]:
+    display = _display.get()
+    return display(label, n_rows) if display else nullcontext(lambda _: None)

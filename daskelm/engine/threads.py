@@ -1,0 +1,69 @@
+"""One BLAS thread per task, since the tasks themselves fill the cores."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import dask
+from dask.system import CPU_COUNT
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count() -> int:
+    return int(dask.config.get("num_workers", None) or CPU_COUNT)
+
+
+class _SharedLimit:
+    """BLAS's thread count is global: the first task in lowers it, and the last one out restores."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit = ExitStack()
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.close()
+
+
+one_blas_thread = _SharedLimit()
+
+
+@contextmanager
+def thread_pool(n_threads: int) -> Iterator[ThreadPoolExecutor]:
+    """No thread is still at work when this exits, so a caller can safely clean up after an error."""
+    with one_blas_thread():
+        pool = ThreadPoolExecutor(n_threads, thread_name_prefix="daskelm")
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def map_in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if n_threads == 1:
+        return [function(item) for item in items]
+    with thread_pool(n_threads) as pool:
+        return list(pool.map(function, items))
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()

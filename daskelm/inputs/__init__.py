@@ -1,0 +1,1 @@
+"""Any container or file to aligned, checked runs of rows, and labels back."""

@@ -1,0 +1,72 @@
+"""Where to cut arrays into runs of rows."""
+
+from itertools import accumulate, pairwise
+from math import isnan, prod
+from typing import Any
+from uuid import uuid4
+
+
+
+from daskelm.inputs.containers import Container, is_dask, is_zarr
+
+PART_BYTES = 30 * 2**20  # the allocator reuses blocks below 32 MiB instead of mapping them anew
+_PART_ROWS = 2**18
+
+
+def row_bytes(array: Container) -> int:
+    return int(prod(array.shape[1:]) * max(array.dtype.itemsize, 1))
+
+
+def most_rows(bytes_per_row: int) -> int:
+    """The number of rows in a full-sized part."""
+    return max(1, min(_PART_ROWS, PART_BYTES // bytes_per_row))
+
+
+def has_length(array: Container) -> bool:
+    return not isnan(array.shape[0])
+
+
+def chunk_edges(array: Container) -> list[int] | None:
+    """The rows at which `array` can be cut for free, or None if that is anywhere."""
+    if is_dask(array):
+        return [0, *accumulate(array.chunks[0])]
+    if is_zarr(array):
+        return [*range(0, array.shape[0], array.chunks[0]), array.shape[0]]
+    return None
+
+
+def cut(array: Container, target: int) -> list[int]:
+    """Edges of runs of about `target` rows: small chunks are joined and large ones split."""
+    n_rows = array.shape[0]
+    chunks = chunk_edges(array)
+    if chunks is None:
+        return _evenly(0, n_rows, target)
+    edges = [0]
+    for start, stop in pairwise(chunks):
+        if stop - edges[-1] > target and start > edges[-1]:
+            edges.append(start)
+        if stop - start > 2 * target:
+            edges += _evenly(start, stop, target)[1:]
+    return edges if edges[-1] == n_rows else [*edges, n_rows]
+
+
+def as_dask(array: Container, rows: int) -> Any:
+    """A Dask array of whole rows, in chunks of about `rows` unless it already has its own."""
+    import dask.array as da
+
+    if is_zarr(array):
+        height = max(1, rows // array.chunks[0]) * array.chunks[0]
+        return da.from_zarr(array, chunks=(height, *array.shape[1:]), name=_unique("zarr"))
+    if is_dask(array):
+        return array.rechunk(dict.fromkeys(range(1, array.ndim), -1), method="tasks")
+    return da.from_array(array, chunks=(rows, *array.shape[1:]), name=False)
+
+
+def _evenly(start: int, stop: int, target: int) -> list[int]:
+    n_runs = max(1, -(-(stop - start) // target))
+    return [start + (stop - start) * run // n_runs for run in range(n_runs + 1)]
+
+
+def _unique(prefix: str) -> str:
+    # Dask's own name for a Zarr array stays the same when its data changes.
+    return f"{prefix}-{uuid4().hex}"

@@ -1,0 +1,125 @@
+"""How raw targets and fold labels become the kernel's numbers, and outputs become labels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from daskelm.errors import InputError
+from daskelm.inputs import labels
+from daskelm.inputs.rows import Rows
+from daskelm.numerics.arrays import Floats, HostArray, Integers
+from daskelm.numerics.kernel import Batch
+
+Task = Literal["regression", "classification", "multilabel"]
+MAX_CLASSES = 4096
+MAX_FOLDS = 1024
+
+
+@dataclass(frozen=True)
+class Schema:
+    task: Task
+    y_shape: tuple[int, ...]  # of one row's target
+    feature_names: tuple[str, ...] | None = None
+    target_name: str | None = None
+    classes: HostArray | None = None  # ascending
+    class_weight: Floats | None = None
+    hashed_folds: int = 1  # a row with no fold label goes to fold (identity mod this)
+    fold_labels: HostArray | None = None  # in the order of the folds
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.classes) if self.classes is not None else (*self.y_shape, 1)[0]
+
+    @property
+    def n_folds(self) -> int:
+        return self.hashed_folds if self.fold_labels is None else len(self.fold_labels)
+
+    def require_y_shape(self, shape: tuple[int, ...]) -> None:
+        if (*shape, 1)[0] != (*self.y_shape, 1)[0]:
+            raise InputError(
+                f"y has {(*shape, 1)[0]} column(s), but the model was fitted on "
+                f"{(*self.y_shape, 1)[0]}. Pass the same targets."
+            )
+
+    def batch(self, rows: Rows) -> Batch:
+        """Every row, even one of a class that weighs nothing."""
+        weight = rows.weight
+        if self.classes is None:
+            targets = rows.y[:, None] if rows.y.ndim == 1 else rows.y
+        else:
+            targets = labels.known_positions(rows.y, self.classes, "class")
+            if self.class_weight is not None:
+                weight = rows.weights() * self.class_weight[targets]
+        return Batch(rows.x, targets, weight, self._folds(rows))
+
+    def _folds(self, rows: Rows) -> Integers | None:
+        if rows.fold is not None and self.fold_labels is not None:
+            return labels.known_positions(rows.fold, self.fold_labels, "fold label")
+        if self.hashed_folds == 1:
+            return None
+        return (rows.identities() % np.uint64(self.hashed_folds)).astype(np.int64)
+
+    def with_classes(self, seen: HostArray) -> "Schema":
+        """Know `seen` too. A new class has weight 1."""
+        if self.classes is None:
+            return replace(self, classes=np.unique(seen))
+        classes, weight = labels.union(self.classes, seen), None
+        require_few(len(classes), MAX_CLASSES, "classes")
+        if self.class_weight is not None:
+            weight = np.ones(len(classes))
+            weight[labels.positions(self.classes, classes)] = self.class_weight
+        return replace(self, classes=classes, class_weight=weight)
+
+    def with_class_weight(self, rule: str | Mapping[Any, float], totals: Floats) -> "Schema":
+        """Apply scikit-learn's `class_weight`, given each class's total sample weight."""
+        assert self.classes is not None
+        if isinstance(rule, str):
+            present = totals > 0
+            weight = np.ones(len(totals))
+            weight[present] = totals.sum() / (present.sum() * totals[present])
+            return replace(self, class_weight=weight)
+        names = self.classes.tolist()
+        if (strays := [key for key in rule if key not in names]) and set(names) - set(rule):
+            raise InputError(
+                f"class_weight names {strays[0]!r}, which is not among the classes {names[:10]}."
+            )
+        return replace(self, class_weight=np.array([float(rule.get(n, 1)) for n in names]))
+
+    def with_fold_labels(self, seen: HostArray) -> "Schema":
+        """Know `seen` too. New folds come last."""
+        if self.fold_labels is None:
+            return replace(self, fold_labels=seen, hashed_folds=len(seen))
+        new = seen[labels.positions(seen, self.fold_labels) < 0]
+        require_few(self.n_folds + len(new), MAX_FOLDS, "folds")
+        return replace(self, fold_labels=np.concatenate([self.fold_labels, new]))
+
+    def predictions(self, outputs: Floats) -> HostArray:
+        """Outputs, (row, target), in the form of y."""
+        if self.task == "multilabel":
+            return (outputs > 0.5).astype(np.int64)
+        values = outputs if self.classes is None else self.classes[outputs.argmax(axis=1)]
+        return values.reshape(len(outputs), *self.y_shape)
+
+
+def require_few(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise InputError(
+            f"There are more than {limit:,} {what}, which is the limit. "
+            "Check that the labels are not row ids or measurements."
+        )
+
+
+def require_classes(y: HostArray) -> None:
+    """Refuse targets that are not class labels, or for several columns, not 0 and 1."""
+    if y.ndim == 2 and (y.dtype.kind not in "biuf" or ((y != 0) & (y != 1)).any()):
+        raise InputError(
+            "Unknown label type: y has several columns, so each must hold 0 or 1 (multilabel). "
+            "Fit one classifier per column instead."
+        )
+    if y.dtype.kind == "f" and (y != np.round(y)).any():
+        raise InputError(
+            "Unknown label type: y is continuous. Use regression, or give the classes as "
+            "whole numbers or text."
+        )

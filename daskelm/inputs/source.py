@@ -1,0 +1,195 @@
+"""Rows that can be read part by part, with X, y, weights and folds aligned."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Protocol
+
+import numpy as np
+
+from daskelm.errors import InputError
+from daskelm.inputs.chunking import as_dask, cut, has_length, most_rows, row_bytes
+from daskelm.inputs.containers import Container, Features, as_container, is_dask, is_zarr
+from daskelm.inputs.labels import checked_labels
+from daskelm.inputs.rows import Rows, checked_numbers, checked_weights
+from daskelm.numerics.arrays import HostArray
+
+_ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds"}
+
+
+class Part(Protocol):
+    """A run of rows that one task reads."""
+
+    @property
+    def n_rows(self) -> int | None: ...
+
+    @property
+    def chunk_keys(self) -> tuple[Hashable, ...]:
+        """The Dask chunks that `read` takes."""
+
+    def read(self, *chunks: HostArray) -> Rows: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    parts: tuple[Part, ...]
+    row_bytes: int
+    collections: tuple[Any, ...] = ()  # the Dask arrays behind the parts' chunk keys
+    in_memory: bool = False  # then sending it to a cluster would cost more than it saves
+
+    @property
+    def n_rows(self) -> int | None:
+        counts = [part.n_rows for part in self.parts]
+        return None if None in counts else sum(count or 0 for count in counts)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The arguments of a fit or an update, checked as far as their shapes allow."""
+
+    columns: dict[str, Container]  # by the field of Rows that each fills
+    feature_names: tuple[str, ...] | None
+    y_is_labels: bool
+
+    @classmethod
+    def of(cls, features: Features, y: Any, weight: Any, fold: Any, *, labels: bool) -> "Table":
+        if y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        given = {"y": y, "weight": weight, "fold": fold}
+        columns = {"x": features.array} | {
+            field: as_container(data, _ARGUMENTS[field])
+            for field, data in given.items()
+            if data is not None
+        }
+        for field, array in columns.items():
+            if array.ndim not in ((1, 2) if field in "xy" else (1,)) or 0 in array.shape[1:]:
+                raise InputError(
+                    f"{_ARGUMENTS[field]} has shape {array.shape}, but needs one entry per row of X."
+                )
+        columns = _with_comparable_lengths(columns)
+        if has_length(columns["x"]):
+            _require_equal_lengths(columns)
+            if not columns["x"].shape[0]:
+                raise InputError("X has no rows (0 samples); at least one is needed.")
+        return cls(columns, features.names, labels)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.columns["x"].shape[1])
+
+    @property
+    def n_rows(self) -> int | None:
+        return self.columns["x"].shape[0] if has_length(self.columns["x"]) else None
+
+    @property
+    def y_shape(self) -> tuple[int, ...]:
+        return tuple(self.columns["y"].shape[1:])
+
+    def source(self, n_parts: int) -> Source:
+        """Cut into at least about `n_parts`, such that each chunk is read once."""
+        size, arrays = sum(map(row_bytes, self.columns.values())), self.columns.values()
+        pieces: dict[str, Sequence[_Piece]] = {}
+        collections = []
+        if self.n_rows is None:
+            lengths: Sequence[int | None] = [None] * self.columns["x"].numblocks[0]
+            target, edges = 0, []
+        else:
+            target = min(most_rows(size), -(-self.n_rows // n_parts))
+            edges = cut(self.columns["x"], target)
+            lengths = [stop - start for start, stop in pairwise(edges)]
+        for field, array in self.columns.items():
+            if is_dask(array) or (is_zarr(array) and any(e % array.chunks[0] for e in edges[:-1])):
+                array = as_dask(array, target)  # Dask shares a chunk among the parts that need it
+                if edges:
+                    array = array.rechunk({0: tuple(lengths)}, method="tasks")
+                collections.append(array)
+                corner = (0,) * (array.ndim - 1)
+                pieces[field] = [_Chunk((array.name, i, *corner)) for i in range(len(lengths))]
+            else:
+                pieces[field] = [_slice(array, slice(*ends)) for ends in pairwise(edges)]
+        parts = tuple(
+            _ArrayPart(
+                {field: column[index] for field, column in pieces.items()},
+                length,
+                self.feature_names,
+                self.y_is_labels,
+            )
+            for index, length in enumerate(lengths)
+        )
+        return Source(parts, size, tuple(collections), all(map(_is_in_memory, arrays)))
+
+
+@dataclass(frozen=True)
+class _Chunk:
+    key: Hashable
+
+
+@dataclass(frozen=True)
+class _Slice:
+    array: Container
+    rows: slice
+
+
+_Piece = _Chunk | _Slice
+
+
+@dataclass(frozen=True)
+class _ArrayPart:
+    pieces: dict[str, _Piece]
+    n_rows: int | None
+    feature_names: tuple[str, ...] | None
+    y_is_labels: bool
+
+    @property
+    def chunk_keys(self) -> tuple[Hashable, ...]:
+        return tuple(piece.key for piece in self.pieces.values() if isinstance(piece, _Chunk))
+
+    def read(self, *chunks: HostArray) -> Rows:
+        given = iter(chunks)
+        raw = {
+            field: np.asanyarray(next(given) if isinstance(p, _Chunk) else p.array[p.rows])
+            for field, p in self.pieces.items()
+        }
+        _require_equal_lengths(raw)
+        y = checked_labels(raw["y"], "y") if self.y_is_labels else checked_numbers(raw["y"], "y")
+        rows = Rows(
+            checked_numbers(raw["x"], "X", self.feature_names),
+            y[:, 0] if y.shape[1:] == (1,) else y,
+            checked_weights(raw["weight"]) if "weight" in raw else None,
+            checked_labels(raw["fold"], "folds") if "fold" in raw else None,
+        )
+        return rows if rows.weight is None or rows.weight.all() else rows[rows.weight > 0]
+
+
+def _slice(array: Container, rows: slice) -> _Slice:
+    # A view, so that a task sent to a cluster carries its own rows only.
+    return _Slice(array, rows) if is_zarr(array) else _Slice(array[rows], slice(None))
+
+
+def _is_in_memory(array: Container) -> bool:
+    if is_zarr(array):
+        from zarr.storage import MemoryStore
+
+        return isinstance(array.store, MemoryStore)
+    return not is_dask(array)
+
+
+def _with_comparable_lengths(columns: dict[str, Container]) -> dict[str, Container]:
+    """Chunks of unknown length pair up one by one if they can; else they must be counted."""
+    if not any(map(has_length, columns.values())):
+        if len({array.numblocks[0] for array in columns.values()}) == 1:
+            return columns
+    return {
+        field: array if has_length(array) else array.copy().compute_chunk_sizes()
+        for field, array in columns.items()
+    }
+
+
+def _require_equal_lengths(columns: dict[str, Container]) -> None:
+    n_rows = columns["x"].shape[0]
+    for field, array in columns.items():
+        if array.shape[0] != n_rows:
+            raise InputError(
+                f"X has {n_rows:,} rows but {_ARGUMENTS[field]} has {array.shape[0]:,}: "
+                "inconsistent numbers of samples. Pass one entry per row of X."
+            )

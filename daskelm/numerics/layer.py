@@ -1,0 +1,123 @@
+"""A hidden layer, and its evaluation on a tile of rows.
+
+Tiles of H are node-major, (node, row), so that a run of nodes is contiguous.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+
+import numpy as np
+
+from daskelm.numerics.activations import ACTIVATIONS, Activation
+from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision, spans
+from daskelm.numerics.backend import Backend
+from daskelm.numerics.nodes import NodeBlock
+from daskelm.numerics.scaling import Scaling
+
+
+@dataclass(frozen=True)
+class Layer:
+    scaling: Scaling
+    blocks: tuple[NodeBlock, ...]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.blocks))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.scaling.mean)
+
+    @property
+    def ids(self) -> Integers:
+        return np.concatenate([block.ids for block in self.blocks])
+
+    @property
+    def bounded(self) -> bool:
+        return all(ACTIVATIONS[block.activation].bounds for block in self.blocks)
+
+    def spans(self) -> list[tuple[NodeBlock, slice]]:
+        """Each block, with the positions of its nodes."""
+        stops = accumulate(map(len, self.blocks))
+        return [
+            (block, slice(stop - len(block), stop))
+            for block, stop in zip(self.blocks, stops, strict=True)
+        ]
+
+    def select(self, which: Mask) -> "Layer":
+        kept = [block.select(which[nodes]) for block, nodes in self.spans() if which[nodes].any()]
+        return Layer(self.scaling, tuple(kept))
+
+    def levels(self) -> tuple[Floats, Floats]:
+        """For each node, the value of int8's level 0 and the step between levels."""
+        by_block = [ACTIVATIONS[block.activation].levels for block in self.blocks]
+        low, step = np.repeat(by_block, list(map(len, self.blocks)), axis=0).T
+        return low, step
+
+
+class Evaluator:
+    """A layer's weights on a device, ready to evaluate tiles in one arithmetic."""
+
+    def __init__(self, layer: Layer, precision: Precision, backend: Backend) -> None:
+        self.backend = backend
+        self.precision = precision
+        self.n_nodes = len(layer)
+        self.dtype = np.float64 if precision == "float64" else np.float32
+        # A last input that is always 1 carries the biases.
+        mean, inverse = np.append(layer.scaling.mean, 0), np.append(1 / layer.scaling.scale, 1)
+        self._scalings = {np.float64: (backend.put(mean), backend.put(inverse))}
+        if self.dtype == np.float32 and _float32_can_scale(mean, inverse):
+            self._scalings[np.float32] = tuple(backend.put(v, np.float32) for v in (mean, inverse))
+        self._panels = list(self._cut_panels(layer))
+
+    def _cut_panels(self, layer: Layer) -> Iterator[tuple[slice, DeviceArray, Activation]]:
+        first = 0
+        for name, run in groupby(layer.blocks, key=lambda block: block.activation):
+            weights = np.concatenate([np.column_stack([b.weights, b.biases]) for b in run])
+            for nodes in spans(len(weights), self.backend.nodes_per_projection):
+                panel = self.backend.put(weights[nodes], self.dtype)
+                yield slice(first + nodes.start, first + nodes.stop), panel, ACTIVATIONS[name]
+            first += len(weights)
+
+    def scaled(self, x: HostArray) -> DeviceArray:
+        """Standardised inputs, with a last column of ones."""
+        xp = self.backend.xp
+        narrow = np.float32 in self._scalings and np.can_cast(x.dtype, np.float32)
+        mean, inverse = self._scalings[np.float32 if narrow else np.float64]
+        inputs = xp.empty((len(x), x.shape[1] + 1), dtype=mean.dtype)
+        inputs[:, :-1] = xp.astype(self.backend.put(x), mean.dtype, copy=False)
+        inputs[:, -1] = 1.0
+        inputs -= mean
+        inputs *= inverse
+        return xp.astype(inputs, self._panels[0][1].dtype, copy=False)
+
+    def panels(self, inputs: DeviceArray, first: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
+        """H from node `first` on, a few nodes at a time; in int8, as levels."""
+        for nodes, weights, activation in self._panels:
+            if nodes.stop <= first:
+                continue
+            start = max(first, nodes.start)
+            h = activation.apply(self.backend, weights[start - nodes.start :, :] @ inputs.T)
+            if self.precision == "int8":
+                h = self.backend.round_to_levels(h, *activation.levels)
+            yield slice(start, nodes.stop), h
+
+    def hidden(self, x: HostArray) -> HostArray:
+        """H on the host, as (node, row)."""
+        h = np.empty((self.n_nodes, len(x)), hidden_dtype(self.precision))
+        for rows in spans(len(x), self.backend.rows_per_prediction):
+            for nodes, panel in self.panels(self.scaled(x[rows])):
+                h[nodes, rows] = self.backend.get(panel)
+        return h
+
+
+def hidden_dtype(precision: Precision) -> np.dtype[np.generic]:
+    """The type in which an arithmetic holds H."""
+    return np.dtype("uint8" if precision == "int8" else precision)
+
+
+def _float32_can_scale(mean: Floats, inverse: Floats) -> bool:
+    """Whether float32 loses nothing: offsets within a few spreads, spreads in range."""
+    varying = inverse[inverse != 0]
+    in_range = np.abs(np.log10(varying)).max() < 30 and np.abs(mean).max() < 1e30
+    return bool(in_range and np.abs(mean * inverse).max() <= 8)

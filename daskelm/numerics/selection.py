@@ -1,0 +1,63 @@
+"""Choose how many nodes, and which, from the summary alone."""
+
+import numpy as np
+
+from daskelm.numerics.alpha import gcv
+from daskelm.numerics.arrays import Floats, Integers, Mask
+from daskelm.numerics.backend import Backend
+from daskelm.numerics.ridge import factorise, held_out_squares, smallest_alpha
+from daskelm.numerics.summary import Summary
+
+
+def validate_sizes(
+    training: Summary, held_out: Summary, sizes: Integers, alpha: float, backend: Backend
+) -> Floats:
+    """Held-out sum of squares, over all targets, of the ridge on each number of leading nodes."""
+    factor = factorise(training.hh, alpha, backend)
+    if factor is None:
+        return np.full(len(sizes), np.inf)
+    half = backend.get(backend.solve_triangular(factor, backend.put(training.ht)))
+    coef = backend.solve_triangular(factor, backend.put(_leading(half, sizes)), transpose=True)
+    by_size = backend.get(coef).reshape(len(half), len(sizes), -1)
+    squares: Floats = held_out_squares(by_size, training, held_out).sum(axis=1)
+    return squares
+
+
+def gcv_sizes(summary: Summary, sizes: Integers, alpha: float, backend: Backend) -> Floats:
+    """The GCV error of the ridge on each number of leading nodes."""
+    factor = factorise(summary.hh, alpha, backend)
+    if factor is None:
+        return np.full(len(sizes), np.inf)
+    inverse = backend.get(backend.invert_triangular(factor))
+    half = inverse @ summary.ht
+    coef = (inverse.T @ _leading(half, sizes)).reshape(len(half), len(sizes), -1)
+    explained = np.cumsum((half**2).sum(axis=1))[sizes - 1] + alpha * (coef**2).sum(axis=(0, 2))
+    freedom = sizes - alpha * np.cumsum(np.einsum("ij,ij->i", inverse, inverse))[sizes - 1]
+    return gcv(summary.tt.trace() - explained, freedom, summary)
+
+
+def _leading(half: Floats, sizes: Integers) -> Floats:
+    """Copies of L⁻¹HᵀT cut off at each size: a leading block of L factors the leading nodes."""
+    within = np.arange(len(half))[:, None] < sizes
+    return (half[:, None, :] * within[:, :, None]).reshape(len(half), -1)
+
+
+def select_greedily(summary: Summary, count: int, alpha: float) -> Mask:
+    """Forward selection: each step takes the node that lowers the ridge objective most.
+
+    This is a Cholesky factorisation pivoted on the gain. `unexplained` is what remains of each
+    node's variance, and `covariance` of its covariance with the targets, given the chosen nodes.
+    """
+    ridge = max(alpha, 1e3 * smallest_alpha(summary))
+    unexplained, covariance = np.diag(summary.hh) + ridge, summary.ht.copy()
+    factor = np.empty((count, summary.n_nodes))
+    chosen = np.zeros(summary.n_nodes, bool)
+    for step in range(count):
+        gain = np.einsum("nt,nt->n", covariance, covariance) / unexplained
+        node = np.where(chosen, -1, gain).argmax()
+        chosen[node] = True
+        pivot = np.sqrt(unexplained[node])
+        factor[step] = (summary.hh[node] - factor[:step, node] @ factor[:step]) / pivot
+        covariance -= np.outer(factor[step], covariance[node] / pivot)
+        unexplained = np.maximum(unexplained - factor[step] ** 2, ridge)
+    return chosen

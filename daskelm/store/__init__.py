@@ -1,0 +1,1 @@
+"""The on-disk format: immutable Zarr arrays, and numbered commits that name the current ones."""

@@ -1,0 +1,169 @@
+"""Kept rows: immutable segments of raw values, and optionally their H, block by block."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias, TypeGuard
+
+import numpy as np
+
+from daskelm.inputs.rows import Rows
+from daskelm.inputs.source import Source
+from daskelm.numerics.arrays import HostArray, Integers, Precision
+from daskelm.numerics.layer import hidden_dtype
+from daskelm.numerics.nodes import NodeBlock
+from daskelm.store.items import ArraySpec, Item, Writer
+
+HIDDEN_CHUNK_ROWS = 8192
+_DIMS = {"x": ("row", "feature"), "y": ("row", "target")}
+
+
+@dataclass(frozen=True)
+class HeldSegment:
+    """Rows that are, for now or for good, only in memory."""
+
+    rows: Rows
+    chunk_keys: tuple[Hashable, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.rows.columns().values())
+
+    @property
+    def fields(self) -> set[str]:
+        return set(self.rows.columns())
+
+    def read(self, *chunks: HostArray) -> Rows:
+        return self.rows
+
+    def column(self, name: str) -> HostArray:
+        return self.rows.columns()[name]
+
+    def take(self, positions: Integers) -> "HeldSegment":
+        return HeldSegment(self.rows[positions])
+
+    def without(self, positions: Integers) -> "HeldSegment":
+        return self.take(np.delete(np.arange(self.n_rows), positions))
+
+
+@dataclass(frozen=True)
+class StoredSegment:
+    """Rows in a store. Picking some of them makes a view, which the next commit writes out."""
+
+    item: Item
+    hidden: Mapping[str, Item] = field(default_factory=dict)  # by node block key
+    picked: Integers | None = None
+    picked_are_dropped: bool = True
+    chunk_keys: tuple[Hashable, ...] = ()
+
+    @property
+    def n_rows(self) -> int:
+        if self.picked is None:
+            return self._n_stored
+        return self._n_stored - len(self.picked) if self.picked_are_dropped else len(self.picked)
+
+    @property
+    def nbytes(self) -> int:
+        return self.item.nbytes * self.n_rows // self._n_stored
+
+    @property
+    def fields(self) -> set[str]:
+        return set(self.item.arrays)
+
+    def read(self, *chunks: HostArray) -> Rows:
+        return Rows(**{name: self.column(name) for name in self.item.arrays})
+
+    def column(self, name: str) -> HostArray:
+        values = self.item.read(name)
+        return values if self.picked is None else values[self._positions()]
+
+    def take(self, positions: Integers) -> "StoredSegment":
+        return StoredSegment(self.item, {}, self._positions()[positions], picked_are_dropped=False)
+
+    def without(self, positions: Integers) -> "StoredSegment":
+        dropped = self._positions()[positions]
+        if self.picked is not None:
+            dropped = np.concatenate([self.picked, dropped])
+        return StoredSegment(self.item, {}, dropped)
+
+    def count_kept(self, blocks: Sequence[NodeBlock]) -> int:
+        """How many of the leading blocks have their H kept."""
+        return next((i for i, b in enumerate(blocks) if b.key not in self.hidden), len(blocks))
+
+    def read_hidden(self, blocks: Sequence[NodeBlock], rows: slice) -> list[HostArray]:
+        """H, as (node, row), of each of those blocks."""
+        kept = blocks[: self.count_kept(blocks)]
+        return [self.hidden[block.key].read("h", (slice(None), rows)) for block in kept]
+
+    def with_hidden(self, more: Mapping[str, Item]) -> "StoredSegment":
+        return replace(self, hidden={**self.hidden, **more})
+
+    @property
+    def _n_stored(self) -> int:
+        return self.item.arrays["x"][1][0]
+
+    def _positions(self) -> Integers:
+        if self.picked is not None and not self.picked_are_dropped:
+            return self.picked
+        return np.delete(np.arange(self._n_stored), [] if self.picked is None else self.picked)
+
+
+Segment: TypeAlias = HeldSegment | StoredSegment
+
+
+def is_committable(part: object) -> TypeGuard[StoredSegment]:
+    """Whether `part` is on disk just as it stands."""
+    return isinstance(part, StoredSegment) and part.picked is None
+
+
+def hold(rows: Rows) -> HeldSegment:
+    """A copy, since the caller's arrays may change."""
+    return HeldSegment(Rows.join([rows.with_identities()]))
+
+
+def write_segment(rows: Rows, writer: Writer) -> StoredSegment:
+    arrays = {
+        name: (_DIMS.get(name, ("row",))[: values.ndim], values)
+        for name, values in rows.with_identities().columns().items()
+    }
+    return StoredSegment(writer.write("rows", arrays))
+
+
+def as_source(segments: Sequence[Segment]) -> Source:
+    size = max((segment.nbytes // segment.n_rows for segment in segments), default=1)
+    in_memory = all(isinstance(segment, HeldSegment) for segment in segments)
+    return Source(tuple(segments), size, in_memory=in_memory)
+
+
+class HiddenWriter:
+    """Stores one segment's H for some blocks, a chunk of rows at a time."""
+
+    def __init__(
+        self, writer: Writer, blocks: Sequence[NodeBlock], n_rows: int, precision: Precision
+    ) -> None:
+        self.dtype = hidden_dtype(precision)
+        self.sizes = [len(block) for block in blocks]
+        self.items = {
+            block.key: writer.create("hidden", {"h": self._spec(len(block), n_rows)})
+            for block in blocks
+        }
+
+    def _spec(self, n_nodes: int, n_rows: int) -> ArraySpec:
+        chunks = (n_nodes, HIDDEN_CHUNK_ROWS)
+        return ArraySpec(("node", "row"), (n_nodes, n_rows), self.dtype, chunks)
+
+    def empty(self, rows: slice) -> HostArray:
+        return np.empty((sum(self.sizes), rows.stop - rows.start), self.dtype)
+
+    def write(self, rows: slice, h: HostArray) -> None:
+        by_block = np.split(h, np.cumsum(self.sizes)[:-1])
+        for item, values in zip(self.items.values(), by_block, strict=True):
+            item.fill("h", (slice(None), rows), values)
+
+    def finish(self) -> dict[str, Item]:
+        for item in self.items.values():
+            item.sync()
+        return self.items
