@@ -15,12 +15,17 @@ from daskelm.store.segments import Segment, as_source
 _MATCH = np.dtype([("key", "u8"), ("reweighted", "?"), ("segment", "i8"), ("position", "i8")])
 
 
+def collect_keys(source: Source, also: Sequence[str] = (), among: Keys | None = None) -> Keys:
+    """The rows' identities; only those in the ascending `among`, if that is given."""
+    return run_pass(_CollectKeys(also, among), source, "Reading rows")
+
+
 def locate(source: Source, segments: Sequence[Segment], also: Sequence[str]) -> dict[int, Integers]:
     """Positions, by segment, of one kept copy of each row of `source`.
 
     `also` names the fields, of weight and fold, that must match as well as X and y.
     """
-    queries = run_pass(_CollectKeys(also), source, "Reading rows")
+    queries = collect_keys(source, also)
     wanted, copies = np.unique(queries, return_counts=True)
     matches = run_pass(_Match(wanted, also, segments), as_source(segments), "Finding rows")
     matches = matches[np.lexsort([matches["reweighted"], matches["key"]])]
@@ -47,13 +52,15 @@ class _Concatenating:
 @dataclass(frozen=True)
 class _CollectKeys(_Concatenating):
     also: Sequence[str]
+    among: Keys | None
 
     def run(self, visits: Iterator[Visit]) -> HostArray:
-        keys = []
+        found = []
         for visit in visits:
             rows = visit.read()
-            keys.append(_refined(rows.identities(), [rows.columns()[name] for name in self.also]))
-        return np.concatenate(keys)
+            keys = _refined(rows.identities(), [rows.columns()[name] for name in self.also])
+            found.append(keys if self.among is None else keys[_is_among(keys, self.among)])
+        return np.concatenate(found)
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,12 @@ import dask
 from dask.utils import format_bytes, parse_bytes
 
 from daskelm.engine.reduction import Effort, current_client
+from daskelm.engine.threads import thread_count
 from daskelm.errors import MemoryLimitError, StoreError
 from daskelm.inputs.chunking import PART_BYTES
 
 _INTERPRETER_BYTES = 300 * 2**20
-_ALWAYS_FITS = 512 * 2**20  # below which asking the system is not worth its import time
+_ALWAYS_FITS = 2**30  # below which asking the system is not worth its import time
 _TREE_PARTIALS = 4
 
 
@@ -51,7 +52,7 @@ class Footprint:
     def effort(self) -> Effort:
         """How widely the job can be spread. Raises if even one thread would not fit."""
         max_threads = None
-        if self.peak_bytes(2) > _ALWAYS_FITS or dask.config.get("daskelm.memory-limit", None):
+        if self.peak_bytes(thread_count()) > _ALWAYS_FITS or dask.config.get("daskelm.memory-limit", None):
             limit = memory_limit()
             self._require(self.peak_bytes(1), limit, "this machine has")
             max_threads = max(1, 2 + (limit - self.peak_bytes(2)) // self.task_bytes)
@@ -78,6 +79,14 @@ def memory_limit() -> int:
     from distributed.system import MEMORY_LIMIT
 
     return int(MEMORY_LIMIT)
+
+
+def require_room_for_rows(needed: int) -> None:
+    if needed > _ALWAYS_FITS and needed > memory_limit() // 4:
+        raise MemoryLimitError(
+            f"This model keeps its rows but may not write to its store, so it would hold "
+            f'{format_bytes(needed)} of new rows in memory. Load it with mode="r+".'
+        )
 
 
 def require_disk(root: Path, needed: int, remedy: str) -> None:

@@ -1,11 +1,13 @@
 """A bounded random sample of the rows, gathered during a pass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from daskelm.inputs.identity import Keys, scramble
 from daskelm.inputs.rows import Rows
+from daskelm.numerics.arrays import Mask
+from daskelm.numerics.kernel import Batch
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ class Sample:
             contenders = np.flatnonzero(priority < self.priority.max())
             rows, priority = rows[contenders], priority[contenders]
         return self + self._lowest(rows, priority)
+
+    def adding_learned(self, rows: Rows, batch: Batch, first_position: int) -> "Sample":
+        """The same, with each row's fold as its index, which labelled rows and others share."""
+        return self.adding(replace(rows, fold=batch.fold, key=None), first_position)
+
+    def __getitem__(self, which: Mask) -> "Sample":
+        if self.rows is None or self.priority is None or not which.any():
+            return Sample(self.size)
+        return Sample(self.size, self.rows[which], self.priority[which])
 
     def __add__(self, other: "Sample") -> "Sample":
         if self.rows is None or self.priority is None:

@@ -1,6 +1,6 @@
 """The first pass: check the rows, find their scaling and labels, and copy them to the store."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from daskelm.engine.reduction import Visit
 from daskelm.engine.sampling import Sample
+from daskelm.errors import InputError
 from daskelm.inputs import labels
 from daskelm.inputs.chunking import most_rows, row_bytes
 from daskelm.inputs.rows import Rows
@@ -16,6 +17,7 @@ from daskelm.inputs.schema import MAX_CLASSES, MAX_FOLDS, Task, require_classes,
 from daskelm.numerics.arrays import HostArray, spans
 from daskelm.numerics.scaling import Moments
 
+_LARGEST = 1e60
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Scan:
             moments = {label: Moments.of(group.x, group.weight) for label, group in groups}
         else:
             moments = {None: Moments.of(rows.x, rows.weight)}
+        _require_moderate(rows, moments.values(), self.task)
         weight_range = (1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max())
         segments = ()
         if self.keep:
@@ -88,6 +91,20 @@ class Scan:
             (min(lows), max(highs)),
             first.segments + second.segments,
         )
+
+
+def _require_moderate(rows: Rows, moments: Iterable[Moments], task: Task) -> None:
+    extents = {
+        "X": np.max([np.abs(m.mean) + np.sqrt(m.squares / m.weight) for m in moments]),
+        "y": np.abs(rows.y).max() if task == "regression" else 0,
+        "sample_weight": 0 if rows.weight is None else rows.weight.max(),
+    }
+    for name, extent in extents.items():
+        if not float(extent) < _LARGEST:
+            raise InputError(
+                f"{name} has values beyond {_LARGEST:g}, whose products would overflow. "
+                "Rescale it, or drop those rows if they are placeholders."
+            )
 
 
 def _union(*sets: HostArray | None) -> HostArray | None:

@@ -1,7 +1,7 @@
 """The main pass: feed the kernel, reading and writing kept H on the way."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from daskelm.engine.reduction import Visit
 from daskelm.engine.sampling import Sample
@@ -34,8 +34,8 @@ class Summarise:
             rows = visit.read()
             if not len(rows):
                 continue
-            sample = sample.adding(replace(rows, key=None), self.first_positions[visit.index])
             part, batch = visit.part, self.schema.batch(rows)
+            sample = sample.adding_learned(rows, batch, self.first_positions[visit.index])
             if is_committable(part) and (part.hidden or self.hidden_writer):
                 hidden[visit.index] = self._add_with_hidden(kernel, batch, part)
             else:
@@ -64,3 +64,22 @@ class Summarise:
             if writer and keep is not None:
                 writer.write(rows, keep)
         return writer.finish() if writer else {}
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Only the sample that `Summarise` would draw."""
+
+    schema: Schema
+    first_positions: Sequence[int]
+    size: int
+
+    def run(self, visits: Iterator[Visit]) -> Sample:
+        sample = Sample(self.size)
+        for visit in visits:
+            rows, first = visit.read(), self.first_positions[visit.index]
+            sample = sample.adding_learned(rows, self.schema.batch(rows), first)
+        return sample
+
+    def merge(self, first: Sample, second: Sample) -> Sample:
+        return first + second

@@ -33,6 +33,10 @@ class Schema:
         return len(self.classes) if self.classes is not None else (*self.y_shape, 1)[0]
 
     @property
+    def is_binary(self) -> bool:
+        return self.task == "classification" and self.n_targets == 2
+
+    @property
     def n_folds(self) -> int:
         return self.hashed_folds if self.fold_labels is None else len(self.fold_labels)
 

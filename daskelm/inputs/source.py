@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,6 +41,11 @@ class Source:
     def n_rows(self) -> int | None:
         counts = [part.n_rows for part in self.parts]
         return None if None in counts else sum(count or 0 for count in counts)
+
+    def first_positions(self, start: int = 0, counts: Sequence[int] | None = None) -> list[int]:
+        """Where each part starts. A part of unknown length is given more room than it can need."""
+        lengths = counts or [2**32 if part.n_rows is None else part.n_rows for part in self.parts]
+        return list(accumulate(lengths, initial=start))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """scikit-learn's splitters and lists of splits, as one fold label per row."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +13,16 @@ from daskelm.inputs.source import Table
 from daskelm.numerics.arrays import Integers
 
 
-def fold_labels(cv: Any, table: Table) -> Integers:
+def with_split_folds(table: Table, cv: Any) -> Table:
+    """The table with a fold label for each row, if `cv` lays out splits and it has none yet."""
+    if cv is None or isinstance(cv, Integral) or "fold" in table.columns:
+        return table
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(f"cv must be None, a number of folds, a splitter or splits, not {cv!r}.")
+    return replace(table, columns=table.columns | {"fold": _fold_labels(cv, table)})
+
+
+def _fold_labels(cv: Any, table: Table) -> Integers:
     n_rows = table.n_rows
     if n_rows is None:
         raise InputError("Splits need a known number of rows. Pass cv as a number, or folds=.")

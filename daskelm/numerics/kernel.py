@@ -38,6 +38,9 @@ class Batch:
         optional = (None if column is None else column[rows] for column in (self.weight, self.fold))
         return Batch(self.x[rows], self.targets[rows], *optional)
 
+    def unfolded(self) -> "Batch":
+        return Batch(self.x, self.targets, self.weight)
+
     def target_matrix(self, n_targets: int) -> Floats:
         if self.targets.ndim == 2:
             return self.targets.astype(np.float64)

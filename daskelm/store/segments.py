@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias, TypeGuard
+from pathlib import Path
+from typing import Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -58,6 +59,15 @@ class StoredSegment:
     picked: Integers | None = None
     picked_are_dropped: bool = True
     chunk_keys: tuple[Hashable, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        hidden = {key: item.to_json() for key, item in self.hidden.items()}
+        return {"rows": self.item.to_json(), "hidden": hidden}
+
+    @classmethod
+    def from_json(cls, root: Path, record: Mapping[str, Any]) -> Self:
+        hidden = {key: Item.from_json(root, item) for key, item in record["hidden"].items()}
+        return cls(Item.from_json(root, record["rows"]), hidden)
 
     @property
     def n_rows(self) -> int:

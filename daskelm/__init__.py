@@ -1,0 +1,31 @@
+"""Extreme Learning Machines on data larger than memory."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from daskelm.estimators.classifier import ELMClassifier
+    from daskelm.estimators.loading import load
+    from daskelm.estimators.regressor import ELMRegressor
+    from daskelm.inputs.zarr_data import read
+
+__all__ = ["ELMClassifier", "ELMRegressor", "load", "read"]
+__version__ = "0.1.0"
+
+# Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
+_HOMES = {
+    "ELMClassifier": "estimators.classifier",
+    "ELMRegressor": "estimators.regressor",
+    "load": "estimators.loading",
+    "read": "inputs.zarr_data",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daskelm' has no attribute {name!r}")
+    return getattr(import_module(f"daskelm.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *__all__])

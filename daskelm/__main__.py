@@ -1,0 +1,3 @@
+from daskelm.cli.app import main
+
+main()

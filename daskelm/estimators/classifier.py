@@ -1,0 +1,107 @@
+"""Classification."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from daskelm.errors import InputError
+from daskelm.estimators.elm import ELM
+from daskelm.inputs.source import Table
+from daskelm.model import prediction
+from daskelm.model.fitting import FitPlan
+from daskelm.model.settings import checked_amount, checked_choice
+from daskelm.numerics.arrays import Floats, HostArray
+
+
+class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
+    """An Extreme Learning Machine fitted to each class's indicator, as `RidgeClassifier` is.
+
+    y holds labels of any one type or, for multilabel targets, a column of 0 and 1 for each label.
+    The parameters are those of `ELMRegressor`, and
+
+    class_weight : None, "balanced" or a dict from label to weight. The first fit fixes the
+        weights, and a class that appears later has weight 1.
+    """
+
+    _labels = True
+
+    def __init__(
+        self,
+        n_hidden: int = 1024,
+        *,
+        activation: str = "tanh",
+        init: str = "random",
+        alpha: float | str = "auto",
+        reserve: int = 0,
+        cv: Any = None,
+        scaling: Any = "standard",
+        precision: str = "auto",
+        solver: str = "cholesky",
+        device: Any = "cpu",
+        random_state: Any = 0,
+        class_weight: Any = None,
+    ) -> None:
+        # scikit-learn reads the parameters off this signature, so it cannot use **kwargs.
+        vars(self).update({k: v for k, v in locals().items() if k not in ("self", "__class__")})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
+        return tags
+
+    @property
+    def classes_(self) -> HostArray:
+        schema = self._model.schema
+        return np.arange(schema.n_targets) if schema.classes is None else schema.classes.copy()
+
+    @property
+    def coef_(self) -> Floats:
+        """The output weights for targets of -1 and 1: (class, node), or (node,) for two classes."""
+        return self._per_target(2 * self._model.solution.coef.T[self._scored])
+
+    @property
+    def intercept_(self) -> Floats:
+        return 2 * self._model.solution.intercept[self._scored] - 1
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, folds: Any = None
+    ) -> Self:
+        """Learn more rows, or the first ones. New classes are added, whether in `classes` or not."""
+        return self._partial_fit(X, y, sample_weight, folds, classes)
+
+    def predict(self, X: Any) -> Any:
+        """The most likely labels, lazy if X is."""
+        return self._map(prediction.predictions(self._model), X)
+
+    def decision_function(self, X: Any) -> Any:
+        """A score for each class, near 1 for the row's own and -1 for others; one for two classes."""
+        return self._map(prediction.decisions(self._model), X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Calibrated probabilities, ranked as the scores are."""
+        return self._map(prediction.probabilities(self._model, log=False), X)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._map(prediction.probabilities(self._model, log=True), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy; for multilabel targets, the share of rows with every label right. Streamed."""
+        return 1 - self._tally(X, y, sample_weight).mean_loss
+
+    @property
+    def _scored(self) -> slice:
+        return slice(1 if self._model.schema.is_binary else 0, None)
+
+    def _plan(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[FitPlan, Table]:
+        plan, table = super()._plan(X, y, sample_weight, folds)
+        rule = self.class_weight  # type: ignore[attr-defined]
+        if isinstance(rule, Mapping):
+            rule = {label: checked_amount(w, "Each class weight") for label, w in rule.items()}
+        else:
+            checked_choice(rule, "class_weight, unless it is a dict,", [None, "balanced"])
+        if rule is not None and plan.schema.task == "multilabel":
+            raise InputError("class_weight does not apply to multilabel targets. Use sample_weight.")
+        return replace(plan, class_weight=rule), table

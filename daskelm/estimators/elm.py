@@ -1,0 +1,241 @@
+"""What the regressor and the classifier share: fitting, and every update."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from daskelm.errors import InputError
+from daskelm.estimators.fitted import Fitted, Operation, PathLike
+from daskelm.inputs.containers import as_features, name_of
+from daskelm.inputs.labels import checked_labels
+from daskelm.inputs.schema import MAX_FOLDS, Schema, Task, require_few
+from daskelm.inputs.source import Table
+from daskelm.inputs.splits import with_split_folds
+from daskelm.model import fitting, nodes, rows, selection
+from daskelm.model.settings import (
+    KEEPS,
+    Settings,
+    checked_alpha,
+    checked_amount,
+    checked_choice,
+    checked_count,
+    checked_scaling,
+    checked_seed,
+    is_whole,
+)
+from daskelm.model.state import Model
+from daskelm.numerics.activations import ACTIVATIONS
+from daskelm.numerics.arrays import PRECISIONS, HostArray
+from daskelm.numerics.devices import backend_for
+from daskelm.store.items import Writer
+
+
+class ELM(Fitted):
+    _labels: bool  # whether y holds classes
+
+    def __init__(
+        self,
+        n_hidden: int = 1024,
+        *,
+        activation: str = "tanh",
+        init: str = "random",
+        alpha: float | str = "auto",
+        reserve: int = 0,
+        cv: Any = None,
+        scaling: Any = "standard",
+        precision: str = "auto",
+        solver: str = "cholesky",
+        device: Any = "cpu",
+        random_state: Any = 0,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.activation = activation
+        self.init = init
+        self.alpha = alpha
+        self.reserve = reserve
+        self.cv = cv
+        self.scaling = scaling
+        self.precision = precision
+        self.solver = solver
+        self.device = device
+        self.random_state = random_state
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        folds: Any = None,
+        store: PathLike | None = None,
+        keep: str = "auto",
+        overwrite: bool = False,
+    ) -> Self:
+        """Learn from X, (row, feature), and y, (row,) or (row, target), which need not fit in memory.
+
+        `folds` gives each row a label for cross-validation, in place of `cv`. With `store`, the
+        model is written there, as is every later update, along with what `keep` names:
+        "statistics", "inputs" (a copy of the rows too), "hidden" (and H) or "auto" (the rows, and
+        H where reading it beats computing it). `overwrite` replaces an earlier model there.
+        """
+        kept = checked_choice(keep, "keep", KEEPS)
+        if store is None and kept in ("inputs", "hidden"):
+            raise InputError(f"keep={keep!r} needs somewhere to keep the rows. Pass store= too.")
+        plan, table = self._plan(X, y, sample_weight, folds)
+        if store is not None:
+            plan = replace(plan, settings=replace(plan.settings, keep=kept))
+        return self._start(partial(fitting.fit, plan, table), store, overwrite)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Self:
+        """Learn more rows, or the first ones. The solve waits until something needs it."""
+        return self._partial_fit(X, y, sample_weight, folds, None)
+
+    def forget(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Self:
+        """Unlearn rows, and delete them from the store.
+
+        Kept rows are found by their values. Where none are kept, pass the weights and folds
+        that the rows were learned with.
+        """
+        old = self._table(X, y, sample_weight, folds)
+        return self._change("forget", partial(rows.change_rows, old=old), solve=False)
+
+    def correct(self, old: tuple[Any, ...], new: tuple[Any, ...]) -> Self:
+        """Replace rows in one commit. Each is (X, y), perhaps followed by weights and folds."""
+        if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 4 for t in (old, new)):
+            raise InputError("old and new must each be (X, y) or (X, y, sample_weight).")
+        change = partial(rows.change_rows, old=self._table(*old), new=self._table(*new))
+        return self._change("correct", change, solve=False)
+
+    def add_nodes(
+        self, n_nodes: int, X: Any = None, y: Any = None, sample_weight: Any = None, folds: Any = None
+    ) -> Self:
+        """Add nodes: from the reserve, which reads no rows, and then new ones.
+
+        New nodes take one pass over the kept rows; where none are kept, pass the training rows.
+        """
+        count = checked_count(n_nodes, "The number of nodes to add", 0)
+        table = self._training_rows(X, y, sample_weight, folds)
+        return self._change("add nodes", partial(nodes.add_nodes, count=count, table=table))
+
+    def remove_nodes(self, ids: Any) -> Self:
+        """Park the nodes with these ids. Their statistics stay, so no row is read."""
+        return self._change("remove nodes", lambda model, _: nodes.remove_nodes(model, ids))
+
+    def restore_nodes(self, ids: Any = None) -> Self:
+        """Bring back these parked nodes, or all of them."""
+        return self._change("restore nodes", lambda model, _: nodes.restore_nodes(model, ids))
+
+    def compact(self) -> Self:
+        """Drop parked and reserve nodes for good, to save memory, disk and time in later passes."""
+        return self._change("compact", lambda model, _: nodes.compact(model), solve=False)
+
+    def set_alpha(self, alpha: float | str) -> Self:
+        """Solve again with this ridge, or "auto", which later updates then use too."""
+        rule = checked_alpha(alpha)
+        return self._change(
+            "set alpha", lambda model, _: model.changed(settings=replace(model.settings, alpha=rule))
+        )
+
+    def tune(self, sizes: Any = None, alphas: Any = None) -> Self:
+        """Take the best of a grid of sizes and ridges, and leave the scores in `cv_results_`.
+
+        A size n means the first n of the active and reserve nodes; the rest become reserve. The
+        scores are k-fold where the model has folds, and else GCV. No row is read.
+        """
+        from daskelm.model.labelled import scores
+
+        tuned, found = selection.tune(self._model, sizes, alphas)
+        self._change("tune", lambda *_: tuned, solve=False)
+        self.cv_results_ = scores(found, tuned.schema)
+        return self
+
+    def prune(self, n_nodes: int) -> Self:
+        """Keep the `n_nodes` most useful nodes, by greedy selection, and park the rest."""
+        count = checked_count(n_nodes, "The number of nodes to keep")
+        return self._change("prune", lambda model, _: selection.prune(model, count))
+
+    def grow(
+        self,
+        max_nodes: int = 4096,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        folds: Any = None,
+        *,
+        step: int | None = None,
+        patience: int = 2,
+        tol: float = 1e-3,
+    ) -> Self:
+        """Add blocks of nodes while the validation error falls, and keep the best size.
+
+        A block has `step` nodes, by default half as many as there are. Growth stops after
+        `patience` blocks in a row that gain less than the share `tol`. Rows are as in `add_nodes`.
+        """
+        growth = partial(
+            selection.grow,
+            table=self._training_rows(X, y, sample_weight, folds),
+            max_nodes=checked_count(max_nodes, "max_nodes"),
+            step=None if step is None else checked_count(step, "step"),
+            patience=checked_count(patience, "patience"),
+            tol=checked_amount(tol, "tol"),
+        )
+        return self._update(growth)
+
+    def _start(self, *arguments: Any) -> Self:  # type: ignore[override]
+        super()._start(*arguments)
+        vars(self).pop("cv_results_", None)
+        return self
+
+    def _change(self, name: str, operation: Operation, *, solve: bool = True) -> Self:
+        def noted(before: Model, writer: Writer | None) -> Model:
+            after = operation(before, writer)
+            return (after.solve(before) if solve else after).noting(name)
+
+        return self._update(noted)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, folds: Any, classes: Any) -> Self:
+        declared: HostArray | None = None
+        if classes is not None:
+            declared = checked_labels(np.asarray(classes), "classes").ravel()
+        if not self.__sklearn_is_fitted__():
+            plan, table = self._plan(X, y, sample_weight, folds)
+            plan = replace(plan, classes=declared, streaming=True)
+            return self._start(partial(fitting.fit, plan, table), None, False)
+        new = self._table(X, y, sample_weight, folds)
+        return self._change("add rows", partial(rows.change_rows, new=new, classes=declared), solve=False)
+
+    def _plan(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[fitting.FitPlan, Table]:
+        settings = Settings(
+            checked_choice(self.activation, "activation", ACTIVATIONS),
+            checked_choice(self.init, "init", ["random"]),
+            checked_seed(self.random_state),
+            checked_alpha(self.alpha),
+            checked_choice(self.precision, "precision", ("auto", *PRECISIONS)),
+            checked_choice(self.solver, "solver", ["cholesky"]),
+            "statistics",
+        )
+        if settings.precision == "int8" and not ACTIVATIONS[settings.activation].bounds:
+            raise InputError(f'precision="int8" needs a bounded activation, not {self.activation}.')
+        table = Table.of(as_features(X), y, sample_weight, folds, labels=self._labels)
+        n_folds = 1
+        if folds is None and is_whole(self.cv):
+            n_folds = checked_count(self.cv, "cv", 2)
+            require_few(n_folds, MAX_FOLDS, "folds")
+        task: Task = "regression"
+        if self._labels:
+            task = "multilabel" if table.y_shape not in ((), (1,)) else "classification"
+        plan = fitting.FitPlan(
+            settings,
+            Schema(task, table.y_shape, table.feature_names, name_of(y), hashed_folds=n_folds),
+            checked_count(self.n_hidden, "n_hidden"),
+            checked_count(self.reserve, "reserve", 0),
+            checked_scaling(self.scaling, table.n_features),
+            backend_for(self.device),
+        )
+        return plan, with_split_folds(table, self.cv)
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> Table | None:
+        if X is None and y is None:
+            return None
+        return with_split_folds(self._table(X, y, sample_weight, folds), self.cv)

@@ -1,0 +1,189 @@
+"""What every fitted estimator does: hold a model, commit its updates, and apply it to rows."""
+
+import os
+from collections.abc import Callable
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from daskelm.engine.mapping import RowFunction, map_rows
+from daskelm.engine.scoring import Tally
+from daskelm.errors import InputError, StoreExistsError
+from daskelm.inputs.containers import Features, as_features
+from daskelm.inputs.source import Table
+from daskelm.model import persistence, prediction
+from daskelm.model.state import Model
+from daskelm.numerics.arrays import Floats, HostArray, Integers
+from daskelm.store.commits import Commit
+from daskelm.store.items import Writer
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Operation: TypeAlias = Callable[[Model, Writer | None], Model]
+
+
+class Fitted(BaseEstimator):  # type: ignore[misc]
+    _fitted: Model
+    _commit: Commit | None = None  # the store's state that the model was read from or wrote
+    _writes = False
+
+    @property
+    def _model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles and copies are whole models that know of no store."""
+        state = dict(super().__getstate__())
+        if self.__sklearn_is_fitted__():
+            detached = self._fitted.detached(keep_buffer=True)
+            state |= {"_fitted": detached, "_commit": None, "_writes": False}
+        return state
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._model.layer.n_features
+
+    @property
+    def feature_names_in_(self) -> HostArray:
+        if (names := self._model.schema.feature_names) is None:
+            raise AttributeError("X had no feature names.")
+        return np.array(names, object)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows of positive weight that the model now rests on."""
+        return self._model.ledger.n_rows
+
+    @property
+    def node_ids_(self) -> Integers:
+        """The active nodes, in the order of the columns of `hidden` and `coef_`."""
+        return self._model.node_ids.copy()
+
+    @property
+    def alpha_(self) -> float:
+        return self._model.solution.alpha
+
+    @property
+    def solver_(self) -> str:
+        """The method used: the one asked for, or "eigh" where the system was singular."""
+        return self._model.solution.solver
+
+    @property
+    def precision_(self) -> str:
+        """The lowest arithmetic that went into the statistics."""
+        return self._model.ledger.precision
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        """The latest operations, and any extra pass that the precision guard asked for."""
+        return [dict(entry) for entry in self._model.history]
+
+    @property
+    def statistics_(self) -> "xr.Dataset":
+        """The summary of each fold, labelled by node id and target."""
+        from daskelm.model.labelled import statistics
+
+        return statistics(self._model)
+
+    def hidden(self, X: Any = None) -> Any:
+        """H of the active nodes in float64, lazy if X is. Without X, that of the kept rows."""
+        if X is None:
+            return prediction.kept_hidden(self._model)
+        return self._map(prediction.hidden(self._model), X)
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the nodes, statistics and output weights, but no training rows, to a new store."""
+        root, model = located(path), self._model
+        if self._commit and root == self._commit.root:
+            raise StoreExistsError(
+                f"{root} is this model's own store, and saving over it would drop its kept rows. "
+                'Save to another path; after load(mode="r+"), updates are saved as they happen.'
+            )
+        light = model.detached(keep_buffer=False)
+        persistence.create(root, lambda _: light, self._description(), overwrite=overwrite)
+
+    def _start(self, make: Callable[[Writer | None], Model], store: PathLike | None, overwrite: bool) -> Self:
+        """Take a new model. Whatever fails, the estimator and the store stay as they were."""
+        if store is None:
+            self._fitted, self._commit, self._writes = make(None), None, False
+        else:
+            stored = persistence.create(located(store), make, self._description(), overwrite=overwrite)
+            self._fitted, self._commit, self._writes = stored.model, stored.commit, True
+        return self
+
+    def _update(self, operation: Operation) -> Self:
+        if self._commit and self._writes:
+            stored = persistence.Stored(self._model, self._commit).update(operation)
+            self._fitted, self._commit = stored.model, stored.commit
+        else:
+            self._fitted = operation(self._model, None)
+        return self
+
+    def _features(self, X: Any) -> Features:
+        model = self._model
+        features = as_features(X)
+        return features.matched(model.layer.n_features, model.schema.feature_names, type(self).__name__)
+
+    def _table(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Table:
+        schema = self._model.schema
+        labels = schema.task != "regression"
+        table = Table.of(self._features(X), y, sample_weight, folds, labels=labels)
+        schema.require_y_shape(table.y_shape)
+        return table
+
+    def _map(self, function: RowFunction, X: Any) -> Any:
+        return map_rows(function, self._features(X))
+
+    def _tally(self, X: Any, y: Any, sample_weight: Any) -> Tally:
+        model = self._model
+        return prediction.score(model.network, model.schema, self._table(X, y, sample_weight))
+
+    def _per_target(self, values: Floats) -> Floats:
+        """A copy of (target, ...) values, without that axis for a single target, as in Ridge."""
+        return values[0].copy() if len(values) == 1 else values.copy()
+
+    def _description(self) -> dict[str, Any]:
+        """The class and its parameters as JSON. One with no such form goes back to its default."""
+        parameters = {}
+        for name, value in self.get_params(deep=False).items():
+            try:
+                parameters[name] = _plain(value)
+            except TypeError:
+                continue
+        return {"class": self._stored_as, "parameters": parameters}
+
+    @property
+    def _stored_as(self) -> str:
+        return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("daskelm."))
+
+
+def located(path: PathLike) -> Path:
+    """Absolute, so that a change of directory, or a worker's own, does not lose the store."""
+    if "://" in str(path):
+        raise InputError("A store must be a folder on a file system, not a URL.")
+    return Path(path).expanduser().resolve()
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, np.generic | np.ndarray) and np.size(value) <= 100_000:
+        return _plain(value.tolist())
+    if isinstance(value, Real):
+        return value
+    if isinstance(value, dict):
+        return {"pairs": [[_plain(key), _plain(item)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    raise TypeError

@@ -1,0 +1,1 @@
+"""A fitted model as an immutable value, and the operations that make one from another."""

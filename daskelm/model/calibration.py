@@ -1,0 +1,45 @@
+"""What a classifier's probabilities are calibrated on."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskelm.engine.sampling import Sample
+from daskelm.inputs.identity import Keys
+from daskelm.inputs.schema import Schema
+from daskelm.numerics.outputs import Network
+from daskelm.numerics.summary import Folds
+from daskelm.numerics.uncertainty import fit_sharpness, held_out_outputs
+
+_FEWEST_ROWS = 200
+
+
+def sample_size(schema: Schema) -> int:
+    return 0 if schema.task == "regression" else 4000
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A sample of the rows seen in this process, which is never saved, and a number that is."""
+
+    relative: float = 1.0  # the calibrated slope, as a multiple of what the summary suggests
+    sample: Sample = Sample(0)
+    n_offered: int = 0  # the rows from which the sample was drawn
+
+    def speaks_for(self, n_rows: int) -> bool:
+        size = 0 if self.sample.rows is None else len(self.sample.rows)
+        return size >= min(_FEWEST_ROWS, n_rows) and 4 * self.n_offered >= n_rows
+
+    def adding(self, sample: Sample, n_offered: int) -> "Calibration":
+        return Calibration(self.relative, self.sample + sample, self.n_offered + n_offered)
+
+    def without(self, keys: Keys) -> "Calibration":
+        if self.sample.rows is None:
+            return self
+        return replace(self, sample=self.sample[~np.isin(self.sample.rows.identities(), keys)])
+
+    def fit(self, schema: Schema, network: Network, alpha: float, folds: Folds) -> float:
+        rows = self.sample.rows
+        assert rows is not None
+        batch = replace(schema.batch(replace(rows, fold=None)), fold=rows.fold)
+        return fit_sharpness(held_out_outputs(network, alpha, folds, batch), batch)

@@ -1,0 +1,114 @@
+"""The first fit: scan the rows, draw the nodes, summarise and solve."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskelm.engine.memory import Footprint, require_disk
+from daskelm.engine.reduction import run_pass
+from daskelm.engine.scan import Findings, Scan
+from daskelm.inputs.schema import Schema
+from daskelm.inputs.source import Table
+from daskelm.model import precision
+from daskelm.model.passes import moments_of, rebuilt, source_of
+from daskelm.model.settings import Settings
+from daskelm.model.state import Deferred, Ledger, Model, Status
+from daskelm.numerics.arrays import HostArray
+from daskelm.numerics.backend import Backend
+from daskelm.numerics.layer import Layer
+from daskelm.numerics.nodes import draw_blocks
+from daskelm.numerics.scaling import Scaling
+from daskelm.store.items import Writer
+from daskelm.store.segments import hold, write_segment
+
+SCALING_ROWS = 256  # a stream's scaling is renewed with each batch until it rests on this many
+BUFFER_ROWS = 10_000  # and its rows are held up to this many, while a column is constant
+_TINY_FIT = 30  # a fit on fewer rows is treated as the start of a stream
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """The choices that only the first fit makes."""
+
+    settings: Settings
+    schema: Schema  # as far as it is known before reading
+    n_hidden: int
+    reserve: int
+    scaling: Scaling | None  # None to standardise
+    backend: Backend
+    class_weight: str | Mapping[Any, float] | None = None
+    classes: HostArray | None = None
+    streaming: bool = False  # more batches are expected
+
+
+def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
+    settings, n_nodes, n_features = plan.settings, plan.n_hidden + plan.reserve, table.n_features
+    sizes = n_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
+    Footprint(*sizes, settings.keep == "hidden").effort()
+    source = source_of(table, n_nodes)
+    keep = None
+    short = plan.scaling is None and (table.n_rows or np.inf) < (BUFFER_ROWS if plan.streaming else _TINY_FIT)
+    if writer and settings.keep != "statistics":
+        hidden_bytes = n_nodes if settings.keep == "hidden" else 0
+        size = (table.n_rows or 0) * (source.row_bytes + 8 + hidden_bytes)
+        require_disk(writer.root, size, 'Pass keep="statistics", so that no rows are stored.')
+        keep = partial(write_segment, writer=writer)
+    elif short and not writer:
+        keep = hold
+    chooses = settings.precision == "auto" and not plan.streaming
+    pilot_rows = precision.pilot_rows(table.n_rows, n_nodes, n_features) if chooses else 0
+    scan = Scan(plan.schema.task, plan.class_weight is not None, pilot_rows, keep)
+    found = run_pass(scan, source, "Copying rows" if writer and keep else "Scanning rows")
+
+    schema = _completed_schema(plan, found)
+    moments = moments_of(found, schema)
+    blocks = draw_blocks(settings.seed, 0, n_nodes, n_features, settings.activation)
+    layer = Layer(plan.scaling or moments.scaling(), blocks)
+    if settings.precision == "auto":
+        precisions = precision.attempts(layer, schema, found, plan.backend)
+    else:
+        precisions = [settings.precision]
+    model = Model(
+        settings,
+        schema,
+        layer,
+        np.repeat(np.array([Status.ACTIVE, Status.RESERVE], np.uint8), [plan.n_hidden, plan.reserve]),
+        n_nodes,
+        Ledger(found.n_rows, moments.weight, precisions[0]),
+        Deferred(tuple),
+        found.segments if keep else None,
+        plan.backend,
+        provisional=bool(keep) and short and found.n_rows < SCALING_ROWS,
+    )
+    if keep:
+        model = rebuilt(model, precisions, writer)
+    else:
+        model = rebuilt(model, precisions, writer, source, found.counts)
+    model = without_spent_buffer(model).noting("fit")
+    return model if plan.streaming else model.solve()
+
+
+def without_spent_buffer(model: Model) -> Model:
+    """Let go of rows that were held only in case the scaling had to change."""
+    if model.settings.keep != "statistics" or model.provisional:
+        return model
+    may_change = model.layer.scaling.constant.any() and model.ledger.n_rows < BUFFER_ROWS
+    return model if may_change else replace(model, segments=None)
+
+
+def _completed_schema(plan: FitPlan, found: Findings) -> Schema:
+    schema = plan.schema
+    if found.fold_labels is not None:
+        schema = schema.with_fold_labels(found.fold_labels)
+    if found.classes is None:
+        return schema
+    schema = schema.with_classes(found.classes)
+    if plan.classes is not None:
+        schema = schema.with_classes(plan.classes)
+    if plan.class_weight is None or schema.classes is None:
+        return schema
+    totals = [found.moments[c].weight if c in found.moments else 0 for c in schema.classes.tolist()]
+    return schema.with_class_weight(plan.class_weight, np.array(totals, float))

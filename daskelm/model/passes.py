@@ -1,0 +1,166 @@
+"""The passes over the rows that fits and updates share."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import add
+
+from daskelm.engine.memory import Footprint, require_disk
+from daskelm.engine.reduction import Effort, parallelism, run_pass
+from daskelm.engine.scan import Findings
+from daskelm.engine.summarise import Summarise, Summarised
+from daskelm.errors import InputError, PrecisionError
+from daskelm.inputs.schema import Schema
+from daskelm.inputs.source import Source, Table
+from daskelm.model.calibration import Calibration, sample_size
+from daskelm.model.precision import from_here_up
+from daskelm.model.state import Deferred, Ledger, Model
+from daskelm.numerics.arrays import Precision
+from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, objection
+from daskelm.numerics.kernel import KernelPlan
+from daskelm.numerics.layer import hidden_dtype
+from daskelm.numerics.scaling import Moments
+from daskelm.numerics.summary import Folds
+from daskelm.store.items import Writer
+from daskelm.store.segments import StoredSegment, as_source
+
+logger = logging.getLogger("daskelm")
+_TASK_WORK = 2e8  # flops below which another task does not repay its start
+# Reading a byte of H costs about as much as projecting this many inputs.
+_INPUTS_PER_HIDDEN_BYTE = 100
+
+
+def source_of(table: Table, n_nodes: int) -> Source:
+    """The table in as many parts as its work repays. One part needs no graph and no threads."""
+    work = (table.n_rows or 0) * n_nodes * (n_nodes + 2 * table.n_features)
+    most = min(int(work / _TASK_WORK), (table.n_rows or 0) // (4 * n_nodes))
+    return table.source(min(most, 4 * parallelism()) if most > 1 else 1)
+
+
+def effort_for(model: Model, n_nodes: int | None = None) -> Effort:
+    """Raises if the model, or one of `n_nodes`, cannot be summarised in the memory at hand."""
+    schema, hidden = model.schema, model.settings.keep == "hidden"
+    sizes = n_nodes or len(model.layer), model.layer.n_features, schema.n_targets, schema.n_folds
+    return Footprint(*sizes, hidden).effort()
+
+
+def keeps_hidden(model: Model, precision: Precision) -> bool:
+    pays = model.layer.n_features >= _INPUTS_PER_HIDDEN_BYTE * hidden_dtype(precision).itemsize
+    return model.settings.keep == "hidden" or (model.settings.keep == "auto" and pays)
+
+
+def moments_of(found: Findings, schema: Schema) -> Moments:
+    """The moments of the inputs, with the class weights applied."""
+    factors = {}
+    if schema.classes is not None and schema.class_weight is not None:
+        factors = dict(zip(schema.classes.tolist(), schema.class_weight, strict=True))
+    weighted = [m.reweighted(factors.get(label, 1.0)) for label, m in found.moments.items()]
+    if not any(moments.weight > 0 for moments in weighted):
+        raise InputError(
+            "There are no rows to learn: X is empty, or every sample weight or class weight is "
+            "zero. At least one row needs a weight above zero."
+        )
+    return reduce(add, (moments for moments in weighted if moments.weight > 0))
+
+
+def summarise(
+    model: Model,
+    source: Source,
+    precision: Precision,
+    writer: Writer | None = None,
+    *,
+    first_new: int = 0,
+    counts: Sequence[int] | None = None,
+    first_position: int = 0,
+) -> Summarised:
+    """One pass of the kernel. With a writer, segments that should keep their H get it."""
+    schema, layer = model.schema, model.layer
+    if writer and keeps_hidden(model, precision):
+        size = (source.n_rows or 0) * (len(layer) - first_new) * hidden_dtype(precision).itemsize
+        require_disk(writer.root, size, 'Pass keep="inputs", so that H is not stored.')
+    else:
+        writer = None
+    plan = KernelPlan(layer, precision, model.backend, schema.n_targets, schema.n_folds, first_new)
+    positions = source.first_positions(first_position, counts)
+    job = Summarise(plan, schema, positions, sample_size(schema), writer)
+    effort = effort_for(model)
+    if most := model.backend.max_tasks:
+        effort = replace(effort, max_threads=min(most, effort.max_threads or most))
+    return run_pass(job, source, "Adding nodes" if first_new else "Summarising rows", effort)
+
+
+def adopting(model: Model, result: Summarised, folds: Folds, ledger: Ledger) -> Model:
+    """The model after a pass over all of its rows."""
+    segments = model.segments and tuple(
+        segment.with_hidden(result.hidden.get(index, {}))
+        if isinstance(segment, StoredSegment)
+        else segment
+        for index, segment in enumerate(model.segments)
+    )
+    calibration = Calibration(model.calibration.relative, result.sample, ledger.n_rows)
+    return model.changed(
+        statistics=Deferred.of(folds), ledger=ledger, segments=segments, calibration=calibration
+    )
+
+
+def rebuilt(
+    model: Model,
+    precisions: Sequence[Precision],
+    writer: Writer | None,
+    source: Source | None = None,
+    counts: Sequence[int] | None = None,
+) -> Model:
+    """Summarise `source`, or else the kept rows, in the first arithmetic that the guard passes."""
+    precision, *fallbacks = precisions
+    if precision != model.ledger.precision:
+        model = without_hidden(model)
+    rows = source or as_source(model.segments or ())
+    result = summarise(model, rows, precision, writer, counts=counts)
+    if fallbacks and (reason := objection(result.folds, precision, FIT_LIMITS, model.backend)):
+        del result
+        model = _reporting(model, precision, fallbacks[0], reason)
+        return rebuilt(model, fallbacks, writer, source, counts)
+    n_rows, weight = sum(f.count for f in result.folds), sum(f.weight for f in result.folds)
+    return adopting(model, result, result.folds, Ledger(n_rows, weight, precision))
+
+
+def renewed(model: Model, writer: Writer | None, source: Source | None = None) -> Model:
+    """Summarise all the rows afresh, in the present arithmetic if it is still safe."""
+    precisions = from_here_up(model.ledger.precision)
+    if model.settings.precision != "auto":
+        precisions = [model.settings.precision]
+    elif model.ledger.n_rows < FIT_LIMITS.rows_per_node * len(model.layer):
+        precisions = ["float64"]
+    return rebuilt(model, precisions, writer, source)
+
+
+def guarded(model: Model, writer: Writer | None, source: Source | None = None) -> Model:
+    """The model if the guard passes it; else the same in a higher precision, or an error."""
+    precision = model.ledger.precision
+    if model.settings.precision == "auto" and precision != "float64":
+        if reason := objection(model.folds, precision, UPDATE_LIMITS, model.backend):
+            if source is None and model.segments is None:
+                raise PrecisionError(
+                    f"This update would cost accuracy in {precision}: {reason}. The model keeps "
+                    'no rows to summarise again. Fit it with precision="float64", or with a store.'
+                )
+            few_rows = model.ledger.n_rows < FIT_LIMITS.rows_per_node * len(model.layer)
+            higher = from_here_up("float64" if few_rows else from_here_up(precision)[1])
+            return rebuilt(_reporting(model, precision, higher[0], reason), higher, writer, source)
+    return replace(model, ledger=replace(model.ledger, unchecked=0.0))
+
+
+def without_hidden(model: Model) -> Model:
+    """Drop the kept H, which another arithmetic or scaling would not reproduce."""
+    segments = model.segments and tuple(
+        replace(segment, hidden={}) if isinstance(segment, StoredSegment) else segment
+        for segment in model.segments
+    )
+    return replace(model, segments=segments)
+
+
+def _reporting(model: Model, failed: Precision, following: Precision, reason: str) -> Model:
+    message = f"{failed} is not safe here ({reason}): reading the rows again in {following}"
+    logger.warning(message)
+    return model.noting("extra pass", reason=message)

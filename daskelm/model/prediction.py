@@ -1,0 +1,116 @@
+"""What a model says about rows, as functions small enough to send to a task."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from daskelm.engine.mapping import RowFunction, lazy_rows
+from daskelm.engine.reduction import parallelism, run_pass
+from daskelm.engine.scoring import Score, Tally
+from daskelm.errors import InputError
+from daskelm.inputs.schema import Schema
+from daskelm.inputs.source import Table
+from daskelm.model.state import Model
+from daskelm.numerics.arrays import Floats, HostArray, Mask, Precision, spans
+from daskelm.numerics.cpu import CPU
+from daskelm.numerics.layer import Evaluator, Layer
+from daskelm.numerics.outputs import Network
+from daskelm.numerics.uncertainty import Spread, log_probabilities
+from daskelm.store.segments import HIDDEN_CHUNK_ROWS, Segment, is_committable
+
+_FLOAT = np.dtype(np.float64)
+_PART_ENTRIES = 2**21  # of H; fewer do not repay a task
+
+
+def predictions(model: Model) -> RowFunction:
+    schema = model.schema
+    dtype = schema.predictions(np.zeros((0, schema.n_targets))).dtype
+    return _from_outputs(model, schema.predictions, schema.y_shape, dtype)
+
+
+def decisions(model: Model) -> RowFunction:
+    """The outputs for targets of -1 and 1; with two classes, only the second's."""
+    binary = model.schema.is_binary
+    return _from_outputs(model, partial(_signed, binary=binary), () if binary else None)
+
+
+def probabilities(model: Model, *, log: bool) -> RowFunction:
+    multilabel = model.schema.task == "multilabel"
+    logs = partial(log_probabilities, sharpness=model.sharpness, multilabel=multilabel)
+    return _from_outputs(model, logs if log else _Composed(logs, np.exp))
+
+
+def deviations(model: Model) -> RowFunction:
+    apply = partial(_deviations, model.spread, model.schema)
+    return RowFunction(apply, model.schema.y_shape, _FLOAT, len(model.node_ids))
+
+
+def hidden(model: Model) -> RowFunction:
+    layer = model.layer.select(model.active)
+    network = Network(layer, np.zeros((len(layer), 1)), np.zeros(1), False, model.backend)
+    return RowFunction(network.hidden, (len(layer),), _FLOAT, len(layer))
+
+
+def kept_hidden(model: Model) -> Any:
+    """H of the kept rows as a Dask array: read where it is stored, and else computed."""
+    if model.segments is None or model.settings.keep == "statistics":
+        raise InputError('The model keeps no rows. Call hidden(X), or fit with store= and keep="hidden".')
+    runs = [
+        (rows.stop - rows.start, (segment, rows))
+        for segment in model.segments
+        for rows in spans(segment.n_rows, HIDDEN_CHUNK_ROWS)
+    ]
+    make = partial(_read_hidden, model.layer, model.active, model.ledger.precision)
+    return lazy_rows(make, runs, len(model.node_ids))
+
+
+def score(network: Network, schema: Schema, table: Table) -> Tally:
+    most = (table.n_rows or 0) * len(network.coef) // _PART_ENTRIES
+    source = table.source(min(most, 4 * parallelism()) if most > 1 else 1)
+    tally = run_pass(Score(network, schema), source, "Scoring rows")
+    if tally is None:
+        raise InputError("There are no rows to score: X is empty, or every weight is zero.")
+    return tally
+
+
+@dataclass(frozen=True)
+class _Composed:
+    first: Callable[[HostArray], HostArray]
+    then: Callable[[HostArray], HostArray]
+
+    def __call__(self, values: HostArray) -> HostArray:
+        return self.then(self.first(values))
+
+
+def _from_outputs(
+    model: Model,
+    convert: Callable[[Floats], HostArray],
+    shape: tuple[int, ...] | None = None,
+    dtype: np.dtype[Any] = _FLOAT,
+) -> RowFunction:
+    shape = (model.schema.n_targets,) if shape is None else shape
+    return RowFunction(_Composed(model.network.outputs, convert), shape, dtype, len(model.node_ids))
+
+
+def _signed(outputs: Floats, *, binary: bool) -> Floats:
+    return outputs[:, 1] - outputs[:, 0] if binary else 2 * outputs - 1
+
+
+def _deviations(spread: Spread, schema: Schema, x: HostArray) -> Floats:
+    return spread.at(x).reshape(len(x), *schema.y_shape)
+
+
+def _read_hidden(
+    layer: Layer, active: Mask, precision: Precision, segment: Segment, rows: slice
+) -> Floats:
+    if not (is_committable(segment) and segment.count_kept(layer.blocks) == len(layer.blocks)):
+        x = segment.column("x")[rows]
+        return Evaluator(layer.select(active), "float64", CPU).hidden(x).T
+    h = np.concatenate(segment.read_hidden(layer.blocks, rows))[active].T.astype(np.float64)
+    if precision == "int8":
+        low, step = layer.select(active).levels()
+        h = low + h * step
+    return h

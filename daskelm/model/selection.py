@@ -1,0 +1,134 @@
+"""Choose the size, the nodes and the ridge by the scores that the statistics give."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from daskelm.engine.threads import map_in_threads
+from daskelm.errors import InputError
+from daskelm.inputs.source import Table
+from daskelm.model.nodes import add_nodes, with_status
+from daskelm.model.settings import checked_amount, checked_count
+from daskelm.model.state import Model, Status
+from daskelm.numerics.alpha import choose_alpha, error_curve
+from daskelm.numerics.arrays import Floats, Integers
+from daskelm.numerics.backend import Backend
+from daskelm.numerics.selection import gcv_sizes, select_greedily, validate_sizes
+from daskelm.numerics.summary import Folds, can_validate, pooled, splits
+from daskelm.store.items import Writer
+
+_ALPHA_STEPS = 10.0 ** (np.arange(-6, 6) / 2)
+_N_SIZES = 8
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Estimates of the held-out mean squared error."""
+
+    sizes: Integers
+    alphas: Floats
+    overall: Floats  # (size, alpha)
+    by_fold: Floats | None = None  # (fold, size, alpha); None where GCV was used
+
+    def best(self) -> tuple[int, float]:
+        """Ties go to the fewest nodes, and then to the largest ridge."""
+        tied = np.argwhere(self.overall <= self.overall.min() * (1 + 1e-9))
+        size, alpha = min(tied, key=lambda place: (place[0], -place[1]))
+        return int(self.sizes[size]), float(self.alphas[alpha])
+
+
+def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
+    """Score leading subsets of the active nodes, then the reserve, and take the best."""
+    usable = ~model.having(Status.PARKED)
+    folds, n_usable = model.folds_of(usable), int(usable.sum())
+    if sizes is None:
+        sizes = np.ceil(n_usable * 2 ** (-np.arange(_N_SIZES) / 2 * _stretch(folds))).astype(int)
+    sizes = np.unique([checked_count(size, "Each of sizes") for size in np.ravel(sizes)])
+    if not sizes.size or sizes[-1] > n_usable:
+        raise InputError(
+            f"sizes must list numbers of nodes up to the {n_usable:,} that are active or in "
+            "reserve. Use add_nodes or grow for more."
+        )
+    if alphas is None:
+        is_chosen = model.settings.alpha == "auto"
+        alphas = _ALPHA_STEPS * (model.solution.alpha if is_chosen else choose_alpha(folds, model.backend))
+    alphas = np.unique([checked_amount(alpha, "Each of alphas") for alpha in np.ravel(alphas)])
+    scores = score_grid(folds, sizes, alphas, model.backend)
+    if not np.isfinite(scores.overall).any():
+        raise InputError("No size and alpha can be scored on so few rows. Give larger alphas.")
+    size, alpha = scores.best()
+    if model.settings.alpha != "auto":
+        model = replace(model, settings=replace(model.settings, alpha=alpha))
+    model = with_status(model, usable, Status.RESERVE)
+    return with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE).solve(alpha=alpha), scores
+
+
+def score_grid(folds: Folds, sizes: Integers, alphas: Floats, backend: Backend) -> Scores:
+    if not can_validate(folds):
+        total = pooled(folds)
+        by_alpha = map_in_threads(lambda alpha: gcv_sizes(total, sizes, alpha, backend), list(alphas))
+        return Scores(sizes, alphas, np.array(by_alpha).reshape(len(alphas), len(sizes)).T)
+    squares = np.full((len(folds), len(sizes), len(alphas)), np.nan)
+    for index, training, held_out in splits(folds):
+        validate = lambda a, t=training, h=held_out: validate_sizes(t, h, sizes, a, backend)  # noqa: E731
+        squares[index] = np.array(map_in_threads(validate, list(alphas))).reshape(-1, len(sizes)).T
+    weights = np.array([fold.weight * fold.n_targets or np.nan for fold in folds])
+    overall = np.nansum(squares, axis=0) / np.nansum(weights)
+    return Scores(sizes, alphas, overall, squares / weights[:, None, None])
+
+
+def prune(model: Model, count: int) -> Model:
+    """Park all but the `count` most useful active nodes."""
+    active = model.active
+    if count > active.sum():
+        raise InputError(
+            f"Cannot keep {count:,} nodes: the model has {active.sum():,}. Use add_nodes for more."
+        )
+    dropped = active.copy()
+    dropped[active] = ~select_greedily(pooled(model.folds_of(active)), count, model.solution.alpha)
+    return with_status(model, dropped, Status.PARKED)
+
+
+def grow(
+    model: Model,
+    writer: Writer | None,
+    table: Table | None,
+    max_nodes: int,
+    step: int | None,
+    patience: int,
+    tol: float,
+) -> Model:
+    """Add blocks until `patience` in a row fail to lower the error by a share of `tol`."""
+    if max_nodes < len(model.node_ids):
+        raise InputError(
+            f"max_nodes is {max_nodes:,}, but the model has {len(model.node_ids):,} nodes already. "
+            "Raise it, or use prune."
+        )
+    best_error, best_ids, failures = validation_error(model), model.node_ids, 0
+    curve = [(len(best_ids), best_error)]
+    while failures < patience and (room := max_nodes - len(model.node_ids)):
+        model = add_nodes(model, writer, min(room, step or max(32, len(model.node_ids) // 2)), table)
+        error = validation_error(model)
+        curve.append((len(model.node_ids), error))
+        failures = 0 if error < best_error * (1 - tol) else failures + 1
+        if error < best_error:
+            best_error, best_ids = error, model.node_ids
+    unused = model.active & ~np.isin(model.layer.ids, best_ids)
+    model = with_status(model, unused, Status.RESERVE).solve()
+    return model.noting("grow", errors=[[n, e if np.isfinite(e) else None] for n, e in curve])
+
+
+def validation_error(model: Model) -> float:
+    """The estimated held-out mean squared error of the active nodes, under the model's ridge."""
+    folds = model.folds_of(model.active)
+    if model.settings.alpha == "auto":
+        return float(error_curve(folds, model.backend)[1].min())
+    sizes, alphas = np.array([len(model.node_ids)]), np.array([model.settings.alpha])
+    return float(score_grid(folds, sizes, alphas, model.backend).overall[0, 0])
+
+
+def _stretch(folds: Folds) -> float:
+    """Widen the default sizes when rows are few, so that the smallest has four rows a node."""
+    halvings = np.log2(max(1, 4 * folds[0].n_nodes / sum(fold.count for fold in folds)))
+    return float(max(1, 2 * halvings / (_N_SIZES - 1)))

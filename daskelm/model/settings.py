@@ -1,0 +1,82 @@
+"""The user's choices, checked once at the boundary."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from daskelm.errors import InputError
+from daskelm.numerics.arrays import Precision
+from daskelm.numerics.scaling import Scaling
+
+T = TypeVar("T")
+Keep = Literal["auto", "statistics", "inputs", "hidden"]
+KEEPS: tuple[Keep, ...] = ("auto", "statistics", "inputs", "hidden")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that every later update follows."""
+
+    activation: str
+    init: str
+    seed: int
+    alpha: float | Literal["auto"]
+    precision: Precision | Literal["auto"]
+    solver: str
+    keep: Keep
+
+
+def checked_choice(value: Any, name: str, choices: Collection[T]) -> T:
+    for choice in choices:
+        if isinstance(value, type(choice)) and value == choice:
+            return choice
+    raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def checked_count(value: Any, name: str, least: int = 1) -> int:
+    if not is_whole(value) or value < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)
+
+
+def checked_amount(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}.")
+    return float(value)
+
+
+def checked_alpha(value: Any) -> float | Literal["auto"]:
+    is_auto = isinstance(value, str) and value == "auto"
+    return "auto" if is_auto else checked_amount(value, 'alpha, unless it is "auto",')
+
+
+def checked_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31 - 1))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return int(np.random.default_rng(random_state).integers(2**31 - 1))
+    return checked_count(random_state, "random_state", 0)
+
+
+def checked_scaling(scaling: Any, n_features: int) -> Scaling | None:
+    """The scaling that the user has fixed, or None if it is to come from the rows."""
+    if isinstance(scaling, str) and scaling == "standard":
+        return None
+    try:
+        pair = (0, 1) if scaling is None else scaling
+        mean, scale = (np.broadcast_to(np.asarray(v, float), n_features).copy() for v in pair)
+    except (TypeError, ValueError):
+        raise InputError(
+            'scaling must be "standard", None or (mean, scale), each a number or one number '
+            f"for each of the {n_features} features."
+        ) from None
+    if not (np.isfinite([mean, scale]).all() and (scale > 0).all()):
+        raise InputError("scaling needs finite means, and finite scales above 0.")
+    return Scaling(mean, scale)

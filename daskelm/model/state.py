@@ -1,0 +1,183 @@
+"""The model: hidden nodes, the summary of the rows, and what follows from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+from uuid import uuid4
+
+from daskelm.inputs.schema import Schema
+from daskelm.model.calibration import Calibration
+from daskelm.model.settings import Settings
+from daskelm.numerics.alpha import choose_alpha
+from daskelm.numerics.arrays import DeviceArray, HostArray, Integers, Mask, Precision
+from daskelm.numerics.backend import Backend
+from daskelm.numerics.layer import Layer
+from daskelm.numerics.outputs import Network, float32_is_safe
+from daskelm.numerics.ridge import Solution, solve_ridge
+from daskelm.numerics.summary import Folds, pooled
+from daskelm.numerics.uncertainty import Spread, sharpness_unit
+from daskelm.store.segments import Segment
+
+T = TypeVar("T")
+_HISTORY_KEPT = 200
+
+
+class Status(IntEnum):
+    ACTIVE = 0
+    PARKED = 1  # removed by the user; only restore_nodes brings it back
+    RESERVE = 2  # summarised ahead of need; add_nodes takes it first
+
+
+class Deferred(Generic[T]):
+    """A value that is made on first use. `make` is None from then on."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self.make: Callable[[], T] | None = make
+
+    @staticmethod
+    def of(value: T) -> "Deferred[T]":
+        deferred = Deferred(lambda: value)
+        deferred.get()
+        return deferred
+
+    def get(self) -> T:
+        if make := self.make:
+            self._value, self.make = make(), None
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Deferred.of, (self.get(),)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """What the statistics were made from, and what has worn them since."""
+
+    n_rows: int
+    weight: float
+    precision: Precision  # the lowest that any row was summarised in
+    mixed: bool = False  # other rows were summarised in float64
+    unchecked: float = 0.0  # the weight added since the guard last looked
+    n_forgotten: int = 0
+    peaks: tuple[float, ...] = ()  # the largest magnitudes from which rows have been subtracted
+    version: str = field(default_factory=lambda: uuid4().hex)  # changes with the rows
+
+    def changed(self, **changes: Any) -> "Ledger":
+        return replace(self, version=uuid4().hex, **changes)
+
+
+@dataclass(frozen=True)
+class Model:
+    settings: Settings
+    schema: Schema
+    layer: Layer  # every summarised node, active or not
+    status: HostArray
+    next_id: int
+    ledger: Ledger
+    statistics: Deferred[Folds]
+    segments: tuple[Segment, ...] | None  # all the rows, where they are kept
+    backend: Backend
+    provisional: bool = False  # the scaling rests on too few rows, so each batch renews it
+    calibration: Calibration = field(default_factory=Calibration)
+    history: tuple[dict[str, Any], ...] = ()
+    solved: Solution | None = None  # None until a change has been solved for
+    factor: DeviceArray | None = None  # that solution's, for extending it
+
+    @property
+    def folds(self) -> Folds:
+        return self.statistics.get()
+
+    @property
+    def active(self) -> Mask:
+        return self.having(Status.ACTIVE)
+
+    def having(self, status: Status) -> Mask:
+        mask: Mask = self.status == status
+        return mask
+
+    @cached_property
+    def node_ids(self) -> Integers:
+        return self.layer.ids[self.active]
+
+    def folds_of(self, nodes: Mask) -> Folds:
+        return tuple(fold.select(nodes) for fold in self.folds)
+
+    @cached_property
+    def solution(self) -> Solution:
+        return self.solved or self._solve(self.settings.alpha)[0]
+
+    @cached_property
+    def network(self) -> Network:
+        solution = self.solution
+        narrow = self.ledger.precision != "float64" and float32_is_safe(solution)
+        layer = self.layer.select(self.active)
+        return Network(layer, solution.coef, solution.intercept, narrow, self.backend)
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread.of(self.network, pooled(self.folds_of(self.active)), self.solution)
+
+    @cached_property
+    def sharpness(self) -> float:
+        """The slope from a classifier's outputs to its log-odds."""
+        if not self.calibration.speaks_for(self.ledger.n_rows):
+            return self.calibration.relative * sharpness_unit(self.solution, self.ledger.n_rows)
+        folds = self.folds_of(self.active)
+        return self.calibration.fit(self.schema, self.network, self.solution.alpha, folds)
+
+    def settled_calibration(self) -> Calibration:
+        """The calibration as a number, without the sample of rows behind it."""
+        if not self.calibration.speaks_for(self.ledger.n_rows):
+            return Calibration(self.calibration.relative)
+        return Calibration(self.sharpness / sharpness_unit(self.solution, self.ledger.n_rows))
+
+    def changed(self, **changes: Any) -> "Model":
+        """A model that has yet to be solved."""
+        return replace(self, solved=None, factor=None, **changes)
+
+    def solve(self, before: "Model | None" = None, alpha: float | None = None) -> "Model":
+        """Solve now, extending the factor of `before` if nodes have only been appended to it."""
+        leading = before.factor if before and alpha is None and self._extends(before) else None
+        solution, factor = self._solve(self.settings.alpha if alpha is None else alpha, leading)
+        keeps_factor = solution.alpha == self.settings.alpha
+        return replace(self, solved=solution, factor=factor if keeps_factor else None)
+
+    def noting(self, operation: str, **details: Any) -> "Model":
+        entry = {
+            "operation": operation,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "nodes": int(self.active.sum()),
+            "rows": self.ledger.n_rows,
+        }
+        return replace(self, history=(*self.history, entry | details)[-_HISTORY_KEPT:])
+
+    def detached(self, *, keep_buffer: bool) -> "Model":
+        """This model with no tie to a store, and no rows but perhaps the scaling's buffer."""
+        buffered = keep_buffer and self.settings.keep == "statistics"
+        return replace(
+            self,
+            settings=replace(self.settings, keep="statistics"),
+            statistics=Deferred.of(self.folds),
+            segments=self.segments if buffered else None,
+            provisional=self.provisional and buffered,
+            calibration=self.settled_calibration(),
+            solved=self.solution,
+            factor=None,
+        )
+
+    def _solve(
+        self, alpha: float | str, leading: DeviceArray | None = None
+    ) -> tuple[Solution, DeviceArray | None]:
+        folds = self.folds_of(self.active)
+        ridge = choose_alpha(folds, self.backend) if isinstance(alpha, str) else alpha
+        return solve_ridge(pooled(folds), ridge, self.backend, leading)
+
+    def _extends(self, before: "Model") -> bool:
+        old, new = before.node_ids, self.node_ids
+        same_rows = before.ledger.version == self.ledger.version
+        same_ridge = before.settings.alpha == self.settings.alpha
+        appended = len(old) < len(new) and bool((old == new[: len(old)]).all())
+        return same_rows and same_ridge and appended

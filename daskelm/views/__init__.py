@@ -1,0 +1,1 @@
+"""Displays: progress bars."""
