@@ -75,7 +75,9 @@ class _Match(_Concatenating):
             segment = self.segments[visit.index]
             if "fold" in self.also and "fold" not in segment.fields:
                 continue
-            weight = segment.column("weight") if "weight" in segment.fields else np.ones(segment.n_rows)
+            weight = (
+                segment.column("weight") if "weight" in segment.fields else np.ones(segment.n_rows)
+            )
             extra = [weight if name == "weight" else segment.column(name) for name in self.also]
             keys = _refined(segment.column("key"), extra)
             positions = np.flatnonzero(_is_among(keys, self.wanted))

@@ -69,7 +69,7 @@ def _map_now(checked: _Checked, function: RowFunction, x: HostArray) -> HostArra
 
 
 def _map_lazily(checked: _Checked, function: RowFunction, array: Any) -> Any:
-    import dask
+    from dask.delayed import delayed
 
     result_bytes = int(np.prod(function.shape)) * function.dtype.itemsize
     x = as_dask(array, most_rows(row_bytes(array) + result_bytes))
@@ -80,7 +80,7 @@ def _map_lazily(checked: _Checked, function: RowFunction, array: Any) -> Any:
     token = uuid4().hex
     return x.map_blocks(
         _apply_to_chunk,
-        dask.delayed(checked, name=f"model-{token}", traverse=False),  # the weights, once
+        delayed(checked, name=f"model-{token}", traverse=False),  # the weights, once
         name=f"predict-{token}",
         chunks=(x.chunks[0], *function.shape),
         drop_axis=[] if function.shape else [1],

@@ -52,7 +52,9 @@ class Footprint:
     def effort(self) -> Effort:
         """How widely the job can be spread. Raises if even one thread would not fit."""
         max_threads = None
-        if self.peak_bytes(thread_count()) > _ALWAYS_FITS or dask.config.get("daskelm.memory-limit", None):
+        if self.peak_bytes(thread_count()) > _ALWAYS_FITS or dask.config.get(
+            "daskelm.memory-limit", None
+        ):
             limit = memory_limit()
             self._require(self.peak_bytes(1), limit, "this machine has")
             max_threads = max(1, 2 + (limit - self.peak_bytes(2)) // self.task_bytes)

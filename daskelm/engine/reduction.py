@@ -1,7 +1,7 @@
 """One pass over a source: a few tasks each walk many parts, and a tree merges their results."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Protocol, TypeVar
@@ -80,7 +80,9 @@ def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = No
         result: R = (
             scheduler(graph, root)
             if client is None
-            else _run_on_cluster(client, graph, root, dict(zip(leaves, tasks, strict=True)), advance)
+            else _run_on_cluster(
+                client, graph, root, dict(zip(leaves, tasks, strict=True)), advance
+            )
         )
         return result
 

@@ -53,7 +53,9 @@ class Rewrite:
         if others or not is_committable(segment):
             return None
         wanted = (block.key for block in self.layer.blocks)
-        return replace(segment, hidden={k: segment.hidden[k] for k in wanted if k in segment.hidden})
+        return replace(
+            segment, hidden={k: segment.hidden[k] for k in wanted if k in segment.hidden}
+        )
 
     def _rewrite(self, run: "_Run") -> StoredSegment:
         rows = run.read()

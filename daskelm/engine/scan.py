@@ -72,7 +72,9 @@ class Scan:
         if self.keep:
             runs = spans(len(rows), 2 * most_rows(row_bytes(rows.x) + row_bytes(rows.y)))
             segments = tuple(self.keep(rows[run]) for run in runs)
-        return Findings(Sample(0), (len(rows),), moments, classes, fold_labels, weight_range, segments)
+        return Findings(
+            Sample(0), (len(rows),), moments, classes, fold_labels, weight_range, segments
+        )
 
     def _joined(self, first: Findings, second: Findings, sample: Sample) -> Findings:
         moments = dict(first.moments)

@@ -22,7 +22,9 @@ class Tally:
     targets: Moments
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.n_rows + other.n_rows, self.loss + other.loss, self.targets + other.targets)
+        return Tally(
+            self.n_rows + other.n_rows, self.loss + other.loss, self.targets + other.targets
+        )
 
     @property
     def mean_loss(self) -> float:

@@ -47,7 +47,7 @@ one_blas_thread = _SharedLimit()
 
 @contextmanager
 def thread_pool(n_threads: int) -> Iterator[ThreadPoolExecutor]:
-    """No thread is still at work when this exits, so a caller can safely clean up after an error."""
+    """No thread is still at work when this exits, so a caller can clean up after an error."""
     with one_blas_thread():
         pool = ThreadPoolExecutor(n_threads, thread_name_prefix="daskelm")
         try:

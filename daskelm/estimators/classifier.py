@@ -44,8 +44,20 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
         random_state: Any = 0,
         class_weight: Any = None,
     ) -> None:
-        # scikit-learn reads the parameters off this signature, so it cannot use **kwargs.
-        vars(self).update({k: v for k, v in locals().items() if k not in ("self", "__class__")})
+        super().__init__(
+            n_hidden,
+            activation=activation,
+            init=init,
+            alpha=alpha,
+            reserve=reserve,
+            cv=cv,
+            scaling=scaling,
+            precision=precision,
+            solver=solver,
+            device=device,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,7 +81,7 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, folds: Any = None
     ) -> Self:
-        """Learn more rows, or the first ones. New classes are added, whether in `classes` or not."""
+        """Learn more rows, or the first ones. New classes are added, in `classes` or not."""
         return self._partial_fit(X, y, sample_weight, folds, classes)
 
     def predict(self, X: Any) -> Any:
@@ -77,7 +89,7 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
         return self._map(prediction.predictions(self._model), X)
 
     def decision_function(self, X: Any) -> Any:
-        """A score for each class, near 1 for the row's own and -1 for others; one for two classes."""
+        """Each class's score, near 1 for the row's own and -1 for others. Two classes share one."""
         return self._map(prediction.decisions(self._model), X)
 
     def predict_proba(self, X: Any) -> Any:
@@ -97,11 +109,13 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
 
     def _plan(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[FitPlan, Table]:
         plan, table = super()._plan(X, y, sample_weight, folds)
-        rule = self.class_weight  # type: ignore[attr-defined]
+        rule = self.class_weight
         if isinstance(rule, Mapping):
             rule = {label: checked_amount(w, "Each class weight") for label, w in rule.items()}
         else:
             checked_choice(rule, "class_weight, unless it is a dict,", [None, "balanced"])
         if rule is not None and plan.schema.task == "multilabel":
-            raise InputError("class_weight does not apply to multilabel targets. Use sample_weight.")
+            raise InputError(
+                "class_weight does not apply to multilabel targets. Use sample_weight."
+            )
         return replace(plan, class_weight=rule), table

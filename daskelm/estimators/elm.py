@@ -34,6 +34,7 @@ from daskelm.store.items import Writer
 
 class ELM(Fitted):
     _labels: bool  # whether y holds classes
+    _solves_at_once = False  # even after a small batch of rows, since no other will follow
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class ELM(Fitted):
         keep: str = "auto",
         overwrite: bool = False,
     ) -> Self:
-        """Learn from X, (row, feature), and y, (row,) or (row, target), which need not fit in memory.
+        """Learn from X, (row, feature), and y, (row,) or (row, target), in memory or not.
 
         `folds` gives each row a label for cross-validation, in place of `cv`. With `store`, the
         model is written there, as is every later update, along with what `keep` names:
@@ -108,7 +109,12 @@ class ELM(Fitted):
         return self._change("correct", change, solve=False)
 
     def add_nodes(
-        self, n_nodes: int, X: Any = None, y: Any = None, sample_weight: Any = None, folds: Any = None
+        self,
+        n_nodes: int,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        folds: Any = None,
     ) -> Self:
         """Add nodes: from the reserve, which reads no rows, and then new ones.
 
@@ -134,7 +140,8 @@ class ELM(Fitted):
         """Solve again with this ridge, or "auto", which later updates then use too."""
         rule = checked_alpha(alpha)
         return self._change(
-            "set alpha", lambda model, _: model.changed(settings=replace(model.settings, alpha=rule))
+            "set alpha",
+            lambda model, _: model.changed(settings=replace(model.settings, alpha=rule)),
         )
 
     def tune(self, sizes: Any = None, alphas: Any = None) -> Self:
@@ -182,15 +189,16 @@ class ELM(Fitted):
         )
         return self._update(growth)
 
-    def _start(self, *arguments: Any) -> Self:  # type: ignore[override]
+    def _start(self, *arguments: Any) -> Self:
         super()._start(*arguments)
-        vars(self).pop("cv_results_", None)
+        self.__dict__.pop("cv_results_", None)
         return self
 
     def _change(self, name: str, operation: Operation, *, solve: bool = True) -> Self:
         def noted(before: Model, writer: Writer | None) -> Model:
             after = operation(before, writer)
-            return (after.solve(before) if solve else after).noting(name)
+            due = after.solved is None and (solve or self._solves_at_once)
+            return (after.solve(before) if due else after).noting(name)
 
         return self._update(noted)
 
@@ -203,9 +211,13 @@ class ELM(Fitted):
             plan = replace(plan, classes=declared, streaming=True)
             return self._start(partial(fitting.fit, plan, table), None, False)
         new = self._table(X, y, sample_weight, folds)
-        return self._change("add rows", partial(rows.change_rows, new=new, classes=declared), solve=False)
+        return self._change(
+            "add rows", partial(rows.change_rows, new=new, classes=declared), solve=False
+        )
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[fitting.FitPlan, Table]:
+    def _plan(
+        self, X: Any, y: Any, sample_weight: Any, folds: Any
+    ) -> tuple[fitting.FitPlan, Table]:
         settings = Settings(
             checked_choice(self.activation, "activation", ACTIVATIONS),
             checked_choice(self.init, "init", ["random"]),

@@ -113,12 +113,16 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         light = model.detached(keep_buffer=False)
         persistence.create(root, lambda _: light, self._description(), overwrite=overwrite)
 
-    def _start(self, make: Callable[[Writer | None], Model], store: PathLike | None, overwrite: bool) -> Self:
+    def _start(
+        self, make: Callable[[Writer | None], Model], store: PathLike | None, overwrite: bool
+    ) -> Self:
         """Take a new model. Whatever fails, the estimator and the store stay as they were."""
         if store is None:
             self._fitted, self._commit, self._writes = make(None), None, False
         else:
-            stored = persistence.create(located(store), make, self._description(), overwrite=overwrite)
+            stored = persistence.create(
+                located(store), make, self._description(), overwrite=overwrite
+            )
             self._fitted, self._commit, self._writes = stored.model, stored.commit, True
         return self
 
@@ -133,7 +137,9 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     def _features(self, X: Any) -> Features:
         model = self._model
         features = as_features(X)
-        return features.matched(model.layer.n_features, model.schema.feature_names, type(self).__name__)
+        return features.matched(
+            model.layer.n_features, model.schema.feature_names, type(self).__name__
+        )
 
     def _table(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Table:
         schema = self._model.schema

@@ -5,8 +5,6 @@ from math import isnan, prod
 from typing import Any
 from uuid import uuid4
 
-
-
 from daskelm.inputs.containers import Container, is_dask, is_zarr
 
 PART_BYTES = 30 * 2**20  # the allocator reuses blocks below 32 MiB instead of mapping them anew

@@ -50,7 +50,9 @@ class Rows:
         return cls(**{name: np.concatenate([run[name] for run in columns]) for name in columns[0]})
 
 
-def checked_numbers(values: HostArray, name: str, columns: Sequence[str] | None = None) -> HostArray:
+def checked_numbers(
+    values: HostArray, name: str, columns: Sequence[str] | None = None
+) -> HostArray:
     """`values` as finite real numbers of a native dtype."""
     if values.dtype.kind not in "biuf" or values.dtype.itemsize > 8:
         values = _as_floats(values, name)
@@ -62,7 +64,7 @@ def checked_numbers(values: HostArray, name: str, columns: Sequence[str] | None 
         what = "NaN" if np.isnan(values[first]) else "infinity"
         place = f" in column {first[1]}" if values.ndim == 2 else ""
         if columns:
-            place += f" ({columns[first[1]]!r})"
+            place += f" ({columns[int(first[1])]!r})"
         raise InputError(f"{name} contains {what}{place}. Fill in or drop those rows.")
     return np.asarray(values)
 

@@ -1,11 +1,12 @@
 """Rows that can be read part by part, with X, y, weights and folds aligned."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
 import numpy as np
+from dask.typing import Key
 
 from daskelm.errors import InputError
 from daskelm.inputs.chunking import as_dask, cut, has_length, most_rows, row_bytes
@@ -24,7 +25,7 @@ class Part(Protocol):
     def n_rows(self) -> int | None: ...
 
     @property
-    def chunk_keys(self) -> tuple[Hashable, ...]:
+    def chunk_keys(self) -> tuple[Key, ...]:
         """The Dask chunks that `read` takes."""
 
     def read(self, *chunks: HostArray) -> Rows: ...
@@ -69,7 +70,7 @@ class Table:
         for field, array in columns.items():
             if array.ndim not in ((1, 2) if field in "xy" else (1,)) or 0 in array.shape[1:]:
                 raise InputError(
-                    f"{_ARGUMENTS[field]} has shape {array.shape}, but needs one entry per row of X."
+                    f"{_ARGUMENTS[field]} has shape {array.shape}, but needs one entry per row."
                 )
         columns = _with_comparable_lengths(columns)
         if has_length(columns["x"]):
@@ -126,7 +127,7 @@ class Table:
 
 @dataclass(frozen=True)
 class _Chunk:
-    key: Hashable
+    key: Key
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class _ArrayPart:
     y_is_labels: bool
 
     @property
-    def chunk_keys(self) -> tuple[Hashable, ...]:
+    def chunk_keys(self) -> tuple[Key, ...]:
         return tuple(piece.key for piece in self.pieces.values() if isinstance(piece, _Chunk))
 
     def read(self, *chunks: HostArray) -> Rows:
@@ -181,9 +182,9 @@ def _is_in_memory(array: Container) -> bool:
 
 def _with_comparable_lengths(columns: dict[str, Container]) -> dict[str, Container]:
     """Chunks of unknown length pair up one by one if they can; else they must be counted."""
-    if not any(map(has_length, columns.values())):
-        if len({array.numblocks[0] for array in columns.values()}) == 1:
-            return columns
+    all_unknown = not any(map(has_length, columns.values()))
+    if all_unknown and len({array.numblocks[0] for array in columns.values()}) == 1:
+        return columns
     return {
         field: array if has_length(array) else array.copy().compute_chunk_sizes()
         for field, array in columns.items()

@@ -34,11 +34,15 @@ class ZarrData:
 
     def target(self, name: str) -> xr.DataArray:
         array = self._lazy(name, self._rows_per_chunk(self._beside(name)))
-        return xr.DataArray(array, dims=("row", "target", *range(array.ndim))[: array.ndim], name=name)
+        return xr.DataArray(
+            array, dims=("row", "target", *range(array.ndim))[: array.ndim], name=name
+        )
 
-    def features(self, names: Sequence[str] | None, target: str | None) -> xr.DataArray:
+    def features(
+        self, names: Sequence[str] | None, target: str | None, drop: Sequence[str] = ()
+    ) -> xr.DataArray:
         """The named arrays side by side, or else all that lie along the target's rows."""
-        names = list(names or self._beside(target))
+        names = [name for name in names or self._beside(target) if name not in drop]
         if not names:
             raise InputError(f"{self.path} holds no features beside the target. {self._listing()}")
         if target in names:
@@ -60,7 +64,9 @@ class ZarrData:
 
     def arrays_behind(self, columns: Sequence[str]) -> list[str]:
         """The arrays from which `features` makes these columns."""
-        names = (name if name in self.arrays else name.rpartition("[")[0] or name for name in columns)
+        names = (
+            name if name in self.arrays else name.rpartition("[")[0] or name for name in columns
+        )
         return list(dict.fromkeys(names))
 
     def _beside(self, target: str | None) -> list[str]:

@@ -1,6 +1,6 @@
 """The first fit: scan the rows, draw the nodes, summarise and solve."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from daskelm.engine.memory import Footprint, require_disk
 from daskelm.engine.reduction import run_pass
 from daskelm.engine.scan import Findings, Scan
+from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
 from daskelm.model import precision
@@ -22,7 +23,7 @@ from daskelm.numerics.layer import Layer
 from daskelm.numerics.nodes import draw_blocks
 from daskelm.numerics.scaling import Scaling
 from daskelm.store.items import Writer
-from daskelm.store.segments import hold, write_segment
+from daskelm.store.segments import Segment, hold, write_segment
 
 SCALING_ROWS = 256  # a stream's scaling is renewed with each batch until it rests on this many
 BUFFER_ROWS = 10_000  # and its rows are held up to this many, while a column is constant
@@ -49,8 +50,10 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     sizes = n_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
     Footprint(*sizes, settings.keep == "hidden").effort()
     source = source_of(table, n_nodes)
-    keep = None
-    short = plan.scaling is None and (table.n_rows or np.inf) < (BUFFER_ROWS if plan.streaming else _TINY_FIT)
+    keep: Callable[[Rows], Segment] | None = None
+    short = plan.scaling is None and (table.n_rows or np.inf) < (
+        BUFFER_ROWS if plan.streaming else _TINY_FIT
+    )
     if writer and settings.keep != "statistics":
         hidden_bytes = n_nodes if settings.keep == "hidden" else 0
         size = (table.n_rows or 0) * (source.row_bytes + 8 + hidden_bytes)
@@ -75,7 +78,9 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
         settings,
         schema,
         layer,
-        np.repeat(np.array([Status.ACTIVE, Status.RESERVE], np.uint8), [plan.n_hidden, plan.reserve]),
+        np.repeat(
+            np.array([Status.ACTIVE, Status.RESERVE], np.uint8), [plan.n_hidden, plan.reserve]
+        ),
         n_nodes,
         Ledger(found.n_rows, moments.weight, precisions[0]),
         Deferred(tuple),

@@ -22,7 +22,11 @@ _STATISTICS = {
 
 def statistics(model: Model) -> xr.Dataset:
     variables = {
-        name: (("fold", *dims), np.array([getattr(f, name) for f in model.folds]), {"long_name": text})
+        name: (
+            ("fold", *dims),
+            np.array([getattr(f, name) for f in model.folds]),
+            {"long_name": text},
+        )
         for name, (dims, text) in _STATISTICS.items()
     }
     ids, targets = model.layer.ids, _targets(model.schema)
@@ -49,7 +53,11 @@ def scores(found: Scores, schema: Schema) -> xr.Dataset:
 def _targets(schema: Schema) -> Any:
     if schema.classes is not None:
         return schema.classes
-    return [schema.target_name] if schema.target_name and schema.n_targets == 1 else np.arange(schema.n_targets)
+    return (
+        [schema.target_name]
+        if schema.target_name and schema.n_targets == 1
+        else np.arange(schema.n_targets)
+    )
 
 
 def _folds(schema: Schema) -> Any:

@@ -75,7 +75,7 @@ def _append(
         status=np.append(model.status, np.full(n_new, Status.ACTIVE, np.uint8)),
         next_id=model.next_id + n_new,
     )
-    given = table and source_of(table, n_old + n_new)
+    given = None if table is None else source_of(table, n_old + n_new)
     if model.ledger.mixed:  # new products would not match old ones made in two arithmetics
         grown = renewed(grown, writer, given)
         require_same_rows(model, grown.folds)

@@ -137,18 +137,20 @@ def renewed(model: Model, writer: Writer | None, source: Source | None = None) -
 
 def guarded(model: Model, writer: Writer | None, source: Source | None = None) -> Model:
     """The model if the guard passes it; else the same in a higher precision, or an error."""
-    precision = model.ledger.precision
-    if model.settings.precision == "auto" and precision != "float64":
-        if reason := objection(model.folds, precision, UPDATE_LIMITS, model.backend):
-            if source is None and model.segments is None:
-                raise PrecisionError(
-                    f"This update would cost accuracy in {precision}: {reason}. The model keeps "
-                    'no rows to summarise again. Fit it with precision="float64", or with a store.'
-                )
-            few_rows = model.ledger.n_rows < FIT_LIMITS.rows_per_node * len(model.layer)
-            higher = from_here_up("float64" if few_rows else from_here_up(precision)[1])
-            return rebuilt(_reporting(model, precision, higher[0], reason), higher, writer, source)
-    return replace(model, ledger=replace(model.ledger, unchecked=0.0))
+    precision, is_auto = model.ledger.precision, model.settings.precision == "auto"
+    reason = None
+    if is_auto and precision != "float64":  # which also spares a backlog being summarised
+        reason = objection(model.folds, precision, UPDATE_LIMITS, model.backend)
+    if not reason:
+        return replace(model, ledger=replace(model.ledger, unchecked=0.0))
+    if source is None and model.segments is None:
+        raise PrecisionError(
+            f"This update would cost accuracy in {precision}: {reason}. The model keeps no rows "
+            'to summarise again. Fit it with precision="float64", or with a store.'
+        )
+    few_rows = model.ledger.n_rows < FIT_LIMITS.rows_per_node * len(model.layer)
+    higher = from_here_up("float64" if few_rows else from_here_up(precision)[1])
+    return rebuilt(_reporting(model, precision, higher[0], reason), higher, writer, source)
 
 
 def without_hidden(model: Model) -> Model:

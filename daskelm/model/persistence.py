@@ -88,7 +88,9 @@ def _commit(
         "estimator": estimator,
         "settings": asdict(model.settings),
         "schema": {k: v for k, v in vars(schema).items() if k not in _SCHEMA_ARRAYS},
-        "blocks": [{"key": b.key, "activation": b.activation, "init": b.init} for b in model.layer.blocks],
+        "blocks": [
+            {"key": b.key, "activation": b.activation, "init": b.init} for b in model.layer.blocks
+        ],
         "next_id": model.next_id,
         "ledger": asdict(model.ledger),
         "provisional": model.provisional,
@@ -139,7 +141,13 @@ def _weights(block: NodeBlock) -> Arrays:
 
 
 def _totals(model: Model) -> Arrays:
-    by_fold = {"count": (), "weight": (), "weight_squares": (), "t_mean": ("target",), "tt": ("target", "other_target")}
+    by_fold = {
+        "count": (),
+        "weight": (),
+        "weight_squares": (),
+        "t_mean": ("target",),
+        "tt": ("target", "other_target"),
+    }
     return {
         name: (("fold", *dims), np.array([getattr(fold, name) for fold in model.folds]))
         for name, dims in by_fold.items()
@@ -153,7 +161,10 @@ def _strip(model: Model, nodes: slice) -> Arrays:
         "h_mean": (("fold", "node"), np.stack([fold.h_mean[nodes] for fold in folds])),
         "noise": (("fold", "node"), np.stack([fold.noise[nodes] for fold in folds])),
         "ht": (("fold", "node", "target"), np.stack([fold.ht[nodes] for fold in folds])),
-        "hh": (("fold", "node", "other_node"), np.stack([f.hh[nodes, : nodes.stop] for f in folds])),
+        "hh": (
+            ("fold", "node", "other_node"),
+            np.stack([f.hh[nodes, : nodes.stop] for f in folds]),
+        ),
     }
 
 
@@ -168,7 +179,8 @@ def _read_model(commit: commits.Commit, backend: Backend) -> Model:
     content, root = commit.content, commit.root
     items = {key: Item.from_json(root, record) for key, record in content["items"].items()}
     by_kind = {key.partition(":")[0]: item for key, item in items.items()}
-    arrays, outputs = by_kind["schema"].read_all(), by_kind["outputs"].read_all()
+    arrays: dict[str, Any] = by_kind["schema"].read_all()
+    outputs: dict[str, Any] = by_kind["outputs"].read_all()
     scaling = Scaling(arrays.pop("mean"), arrays.pop("scale"))
     blocks = tuple(_read_block(items[f"nodes:{b['key']}"], b) for b in content["blocks"])
     layer, ledger = Layer(scaling, blocks), Ledger(**_tuples(content["ledger"]))
@@ -195,7 +207,9 @@ def _read_model(commit: commits.Commit, backend: Backend) -> Model:
 
 def _read_block(item: Item, record: Mapping[str, str]) -> NodeBlock:
     arrays = item.read_all()
-    return NodeBlock(arrays.pop("node"), activation=record["activation"], init=record["init"], **arrays)
+    return NodeBlock(
+        arrays.pop("node"), activation=record["activation"], init=record["init"], **arrays
+    )
 
 
 def _read_folds(items: Mapping[str, Item], key: str, layer: Layer) -> Folds:
@@ -207,7 +221,11 @@ def _read_folds(items: Mapping[str, Item], key: str, layer: Layer) -> Folds:
     def fill(span: tuple[NodeBlock, slice]) -> None:
         block, nodes = span
         strip = items[f"{key}:{block.key}"].read_all()
-        h_mean[:, nodes], noise[:, nodes], ht[:, nodes] = strip["h_mean"], strip["noise"], strip["ht"]
+        h_mean[:, nodes], noise[:, nodes], ht[:, nodes] = (
+            strip["h_mean"],
+            strip["noise"],
+            strip["ht"],
+        )
         hh[:, nodes, : nodes.stop] = strip["hh"]
         hh[:, : nodes.start, nodes] = strip["hh"][..., : nodes.start].mT
 
@@ -217,4 +235,6 @@ def _read_folds(items: Mapping[str, Item], key: str, layer: Layer) -> Folds:
 
 
 def _tuples(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
+    }

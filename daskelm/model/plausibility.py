@@ -65,7 +65,9 @@ def _agree(old: Summary, new: Summary, error: float) -> bool:
         np.isclose(old.weight, new.weight, rtol=1e-7)
         and np.sqrt(np.mean(h_gap**2)) <= reach * h_size
         and (np.abs(old.t_mean - new.t_mean) <= 1e-6 * t_size).all()
-        and (np.sqrt(np.mean((old.ht - new.ht[:n_old]) ** 2, axis=0)) <= reach * h_size * t_size).all()
+        and (
+            np.sqrt(np.mean((old.ht - new.ht[:n_old]) ** 2, axis=0)) <= reach * h_size * t_size
+        ).all()
     )
 
 

@@ -57,7 +57,9 @@ def hidden(model: Model) -> RowFunction:
 def kept_hidden(model: Model) -> Any:
     """H of the kept rows as a Dask array: read where it is stored, and else computed."""
     if model.segments is None or model.settings.keep == "statistics":
-        raise InputError('The model keeps no rows. Call hidden(X), or fit with store= and keep="hidden".')
+        raise InputError(
+            'The model keeps no rows. Call hidden(X), or fit with store= and keep="hidden".'
+        )
     runs = [
         (rows.stop - rows.start, (segment, rows))
         for segment in model.segments

@@ -51,7 +51,9 @@ def change_rows(
     if not model.ledger.n_rows:
         raise InputError("That would forget every row. Fit a new model, or use correct().")
 
-    checked = old is not None or stale or model.ledger.unchecked >= _CHECK_SHARE * model.ledger.weight
+    checked = (
+        old is not None or stale or model.ledger.unchecked >= _CHECK_SHARE * model.ledger.weight
+    )
     if stale or (old is not None and _has_cancelled(model)):
         model = passes.renewed(model, writer)
     elif checked:
@@ -70,7 +72,9 @@ def _forget(model: Model, table: Table) -> tuple[Model, bool]:
     if model.segments is not None:
         model, source = _without_kept(model, table, source)
         n_left = sum(segment.n_rows for segment in model.segments or ())
-        if ledger.n_forgotten + ledger.n_rows - n_left > n_left:  # less work, and it clears the wear
+        if (
+            ledger.n_forgotten + ledger.n_rows - n_left > n_left
+        ):  # less work, and it clears the wear
             return model.changed(ledger=ledger.changed(n_rows=n_left)), True
 
     # Levels can be taken out exactly. Anything else leaves its rounding behind.
@@ -108,7 +112,9 @@ def _calibration_without(model: Model, source: Source) -> Calibration:
         return model.calibration
     among: Keys = np.unique(model.calibration.sample.rows.identities())
     calibration = model.calibration.without(collect_keys(source, among=among))
-    return calibration if calibration.speaks_for(model.ledger.n_rows) else model.settled_calibration()
+    return (
+        calibration if calibration.speaks_for(model.ledger.n_rows) else model.settled_calibration()
+    )
 
 
 def _has_cancelled(model: Model) -> bool:
@@ -159,7 +165,9 @@ def _learn(
     # Rows that will not be seen again could not be summarised again if the guard asked for it.
     unseen = model.segments is None and model.settings.precision == "auto"
     precision = "float64" if unseen else ledger.precision
-    model = replace(model, ledger=replace(ledger, mixed=ledger.mixed or precision != ledger.precision))
+    model = replace(
+        model, ledger=replace(ledger, mixed=ledger.mixed or precision != ledger.precision)
+    )
     if waits:
         return _queued(model, Rows.join([s.rows for s in found.segments]), precision), False
     counts = None if keep else found.counts
@@ -189,7 +197,9 @@ class _Backlog:
 
     def __call__(self) -> Folds:
         source = as_source([HeldSegment(Rows.join(self.batches))])
-        return merge_folds(self.model.folds, passes.summarise(self.model, source, self.precision).folds)
+        return merge_folds(
+            self.model.folds, passes.summarise(self.model, source, self.precision).folds
+        )
 
     def accepts(self, rows: Rows, precision: Precision) -> bool:
         alike = (rows.fold is None) == (self.batches[0].fold is None)
@@ -217,7 +227,9 @@ def _schema_knowing(schema: Schema, found: Findings, classes: HostArray | None) 
             schema = schema.with_classes(seen)
     if found.fold_labels is not None:
         if schema.fold_labels is None:
-            raise InputError("The model was fitted without folds=, so its updates cannot have them.")
+            raise InputError(
+                "The model was fitted without folds=, so its updates cannot have them."
+            )
         schema = schema.with_fold_labels(found.fold_labels)
     return schema
 

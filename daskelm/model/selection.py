@@ -52,7 +52,9 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
         )
     if alphas is None:
         is_chosen = model.settings.alpha == "auto"
-        alphas = _ALPHA_STEPS * (model.solution.alpha if is_chosen else choose_alpha(folds, model.backend))
+        alphas = _ALPHA_STEPS * (
+            model.solution.alpha if is_chosen else choose_alpha(folds, model.backend)
+        )
     alphas = np.unique([checked_amount(alpha, "Each of alphas") for alpha in np.ravel(alphas)])
     scores = score_grid(folds, sizes, alphas, model.backend)
     if not np.isfinite(scores.overall).any():
@@ -61,13 +63,17 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
     if model.settings.alpha != "auto":
         model = replace(model, settings=replace(model.settings, alpha=alpha))
     model = with_status(model, usable, Status.RESERVE)
-    return with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE).solve(alpha=alpha), scores
+    return with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE).solve(
+        alpha=alpha
+    ), scores
 
 
 def score_grid(folds: Folds, sizes: Integers, alphas: Floats, backend: Backend) -> Scores:
     if not can_validate(folds):
         total = pooled(folds)
-        by_alpha = map_in_threads(lambda alpha: gcv_sizes(total, sizes, alpha, backend), list(alphas))
+        by_alpha = map_in_threads(
+            lambda alpha: gcv_sizes(total, sizes, alpha, backend), list(alphas)
+        )
         return Scores(sizes, alphas, np.array(by_alpha).reshape(len(alphas), len(sizes)).T)
     squares = np.full((len(folds), len(sizes), len(alphas)), np.nan)
     for index, training, held_out in splits(folds):
@@ -108,7 +114,9 @@ def grow(
     best_error, best_ids, failures = validation_error(model), model.node_ids, 0
     curve = [(len(best_ids), best_error)]
     while failures < patience and (room := max_nodes - len(model.node_ids)):
-        model = add_nodes(model, writer, min(room, step or max(32, len(model.node_ids) // 2)), table)
+        model = add_nodes(
+            model, writer, min(room, step or max(32, len(model.node_ids) // 2)), table
+        )
         error = validation_error(model)
         curve.append((len(model.node_ids), error))
         failures = 0 if error < best_error * (1 - tol) else failures + 1

@@ -35,8 +35,9 @@ class Batch:
         return len(self.x)
 
     def __getitem__(self, rows: slice | Integers) -> "Batch":
-        optional = (None if column is None else column[rows] for column in (self.weight, self.fold))
-        return Batch(self.x[rows], self.targets[rows], *optional)
+        weight = None if self.weight is None else self.weight[rows]
+        fold = None if self.fold is None else self.fold[rows]
+        return Batch(self.x[rows], self.targets[rows], weight, fold)
 
     def unfolded(self) -> "Batch":
         return Batch(self.x, self.targets, self.weight)

@@ -6,6 +6,7 @@ Tiles of H are node-major, (node, row), so that a run of nodes is contiguous.
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate, groupby
+from typing import Any
 
 import numpy as np
 
@@ -65,7 +66,7 @@ class Evaluator:
         self.dtype = np.float64 if precision == "float64" else np.float32
         # A last input that is always 1 carries the biases.
         mean, inverse = np.append(layer.scaling.mean, 0), np.append(1 / layer.scaling.scale, 1)
-        self._scalings = {np.float64: (backend.put(mean), backend.put(inverse))}
+        self._scalings: dict[type, Any] = {np.float64: (backend.put(mean), backend.put(inverse))}
         if self.dtype == np.float32 and _float32_can_scale(mean, inverse):
             self._scalings[np.float32] = tuple(backend.put(v, np.float32) for v in (mean, inverse))
         self._panels = list(self._cut_panels(layer))

@@ -31,7 +31,13 @@ class Summary:
     @classmethod
     def empty(cls, n_nodes: int, n_targets: int, n_new: int | None = None) -> Self:
         width = n_nodes if n_new is None else n_new
-        shapes = [n_nodes, n_targets, (n_nodes, width), (n_nodes, n_targets), (n_targets,) * 2]
+        shapes = [
+            (n_nodes,),
+            (n_targets,),
+            (n_nodes, width),
+            (n_nodes, n_targets),
+            (n_targets,) * 2,
+        ]
         h_mean, t_mean, hh, ht, tt = map(np.zeros, shapes)
         return cls(0, 0.0, 0.0, h_mean, t_mean, hh, ht, tt, np.zeros(n_nodes))
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_expit, log_softmax
 
 from daskelm.numerics.arrays import Floats, HostArray, spans
@@ -86,7 +85,8 @@ def held_out_outputs(network: Network, alpha: float, folds: Folds, sample: Batch
         own = Leverage.of(total, alpha, network.backend).at(network, sample.x)
         own *= 1 if sample.weight is None else sample.weight
     targets = sample.target_matrix(outputs.shape[1])
-    return targets - (targets - outputs) / np.maximum(1 - own, 1e-9)[:, None]
+    left_out: Floats = targets - (targets - outputs) / np.maximum(1 - own, 1e-9)[:, None]
+    return left_out
 
 
 def log_probabilities(outputs: Floats, sharpness: float, *, multilabel: bool) -> Floats:
@@ -101,6 +101,8 @@ def log_probabilities(outputs: Floats, sharpness: float, *, multilabel: bool) ->
 
 def fit_sharpness(outputs: Floats, sample: Batch) -> float:
     """The slope under which held-out `outputs` make the sample's labels most likely."""
+    from scipy.optimize import minimize_scalar  # slow to import, and only classifiers need it
+
     multilabel = sample.targets.ndim == 2
     targets = sample.target_matrix(outputs.shape[1])
     if multilabel:  # score each label by the probability of its true value

@@ -100,7 +100,12 @@ class Writer:
     def prefix(self) -> str:
         return f"{self.generation:06d}-{self.attempt}"
 
-    def write(self, kind: str, arrays: Mapping[str, tuple[tuple[str, ...], HostArray]], tile: int | None = None) -> Item:
+    def write(
+        self,
+        kind: str,
+        arrays: Mapping[str, tuple[tuple[str, ...], HostArray]],
+        tile: int | None = None,
+    ) -> Item:
         """Store arrays, given as (dimensions, values), in chunks of at most `tile` a side."""
         specs = {
             name: ArraySpec(dims, v.shape, v.dtype, None if tile is None else (tile,) * v.ndim)
@@ -165,6 +170,8 @@ class _NoGaps(WrapperStore[LocalStore]):
         return content
 
 
-def _as_stored(dtype: np.dtype[Any], shape: tuple[int, ...]) -> tuple[np.dtype[Any], tuple[int, ...]]:
+def _as_stored(
+    dtype: np.dtype[Any], shape: tuple[int, ...]
+) -> tuple[np.dtype[Any], tuple[int, ...]]:
     """Text and dates go in as their bytes, since Zarr 3's core types are all numbers."""
     return (dtype, shape) if dtype.kind in "biuf" else (np.dtype("u1"), (*shape, dtype.itemsize))

@@ -1,11 +1,12 @@
 """Kept rows: immutable segments of raw values, and optionally their H, block by block."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
+from dask.typing import Key
 
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
@@ -23,7 +24,7 @@ class HeldSegment:
     """Rows that are, for now or for good, only in memory."""
 
     rows: Rows
-    chunk_keys: tuple[Hashable, ...] = ()
+    chunk_keys: tuple[Key, ...] = ()
 
     @property
     def n_rows(self) -> int:
@@ -58,7 +59,7 @@ class StoredSegment:
     hidden: Mapping[str, Item] = field(default_factory=dict)  # by node block key
     picked: Integers | None = None
     picked_are_dropped: bool = True
-    chunk_keys: tuple[Hashable, ...] = ()
+    chunk_keys: tuple[Key, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         hidden = {key: item.to_json() for key, item in self.hidden.items()}

@@ -1,0 +1,75 @@
+"""What the commands print."""
+
+import json
+from typing import Any
+
+from dask.utils import format_bytes
+
+from daskelm.model.overview import overview
+
+
+def describe(estimator: Any, *, as_json: bool, task_was_inferred: bool = False) -> None:
+    facts = overview(estimator._model, estimator._commit)
+    if as_json:
+        print(json.dumps(facts, indent=2, default=str))
+        return
+    task = facts["task"] + (f", {len(facts['classes'])} classes" if facts["classes"] else "")
+    lines = {
+        "store": f"{facts['store']} ({format_bytes(facts['store_bytes'])})",
+        "task": task + " (inferred; --task overrides)" * task_was_inferred,
+        "rows": f"{facts['rows']:,}",
+        "features": f"{facts['features']:,}",
+        "nodes": _nodes(facts),
+        "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
+        "folds": facts["folds"] if facts["folds"] > 1 else None,
+        "precision": facts["precision"],
+        "solver": facts["solver"],
+        "keeps": _kept(facts),
+    }
+    for name, value in lines.items():
+        if value is not None:
+            print(f"{name:<10} {value}")
+
+
+def print_change(estimator: Any) -> None:
+    facts = overview(estimator._model, None)
+    print(f"Nodes: {_nodes(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
+
+
+def print_score(estimator: Any, rows: dict[str, Any], *, as_json: bool) -> None:
+    tally = estimator._tally(rows["X"], rows["y"], rows.get("sample_weight"))
+    if estimator._model.schema.task == "regression":
+        scores = {"r2": tally.r2, "rmse": tally.mean_loss**0.5}
+    else:
+        scores = {"accuracy": 1 - tally.mean_loss}
+    if as_json:
+        print(json.dumps({"rows": tally.n_rows, "score": next(iter(scores.values())), **scores}))
+    else:
+        print(", ".join(f"{k} {v:.5g}" for k, v in scores.items()), f"on {tally.n_rows:,} rows")
+
+
+def print_scores(results: Any) -> None:
+    print(f"{'nodes':>8} {'best alpha':>11} {'RMSE':>11}  ({results.method})")
+    for row in results.mse:
+        best = row.alpha[row.argmin("alpha")]
+        print(f"{int(row['size']):>8,} {float(best):>11.3g} {float(row.min()) ** 0.5:>11.5g}")
+
+
+def print_growth(errors: list[tuple[int, float | None]]) -> None:
+    print(f"{'nodes':>8} {'RMSE':>11}")
+    for size, error in errors:
+        print(f"{size:>8,} {float('inf') if error is None else error**0.5:>11.5g}")
+
+
+def _nodes(facts: dict[str, Any]) -> str:
+    counts = {"active": facts["nodes"], "parked": facts["parked"], "in reserve": facts["reserve"]}
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def _kept(facts: dict[str, Any]) -> str:
+    if not facts["holds_training_rows"]:
+        return "statistics only, no training rows"
+    kept = f"a copy of the training rows ({format_bytes(facts['row_bytes'])})"
+    return kept + (
+        f" and H ({format_bytes(facts['hidden_bytes'])})" if facts["hidden_bytes"] else ""
+    )

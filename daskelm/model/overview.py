@@ -1,0 +1,38 @@
+"""The facts about a model that its displays show."""
+
+from typing import Any
+
+from daskelm.model.state import Model, Status
+from daskelm.store.commits import FORMAT_VERSION, Commit
+from daskelm.store.items import Item
+from daskelm.store.segments import StoredSegment
+
+
+def overview(model: Model, commit: Commit | None) -> dict[str, Any]:
+    schema, segments = model.schema, model.segments or ()
+    hidden = [item for s in segments if isinstance(s, StoredSegment) for item in s.hidden.values()]
+    facts: dict[str, Any] = {
+        "task": schema.task,
+        "target": schema.target_name,
+        "targets": schema.n_targets,
+        "classes": None if schema.classes is None else schema.classes.tolist(),
+        "rows": model.ledger.n_rows,
+        "features": model.layer.n_features,
+        "nodes": len(model.node_ids),
+        "parked": int(model.having(Status.PARKED).sum()),
+        "reserve": int(model.having(Status.RESERVE).sum()),
+        "alpha": model.solution.alpha,
+        "alpha_is_auto": model.settings.alpha == "auto",
+        "folds": schema.n_folds,
+        "precision": model.ledger.precision,
+        "solver": model.solution.solver,
+        "holds_training_rows": bool(segments),
+        "row_bytes": sum(segment.nbytes for segment in segments),
+        "hidden_bytes": sum(item.nbytes for item in hidden),
+        "history": list(model.history),
+    }
+    if commit is None:
+        return facts
+    items = (Item.from_json(commit.root, record) for record in commit.content["items"].values())
+    size = sum(item.nbytes for item in items) + facts["row_bytes"] + facts["hidden_bytes"]
+    return {"store": str(commit.root), "store_bytes": size, "format": FORMAT_VERSION} | facts

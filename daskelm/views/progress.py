@@ -1,0 +1,38 @@
+"""A progress bar for passes that take long enough to want one."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, Task, TextColumn, TimeRemainingColumn
+from rich.text import Text
+
+from daskelm.engine.progress import Advance
+
+_DELAY_SECONDS = 0.3
+
+
+class _Rows(TextColumn):
+    def render(self, task: Task) -> Text:
+        total = "" if task.total is None else f" of {task.total:,.0f}"
+        speed = f", {task.speed:,.0f}/s" if task.speed else ""
+        return Text(f"{task.completed:,.0f}{total} rows{speed}")
+
+
+@contextmanager
+def progress_bar(label: str, n_rows: int | None) -> Iterator[Advance]:
+    """Drawn on standard error, and only if that is a terminal."""
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}"), BarColumn(), _Rows(""), TimeRemainingColumn()
+    progress = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    task = progress.add_task(label, total=n_rows)
+    delayed = threading.Timer(_DELAY_SECONDS, progress.start if console.is_terminal else bool)
+    delayed.start()
+    try:
+        yield lambda rows: progress.advance(task, rows)
+    finally:
+        delayed.cancel()
+        delayed.join()
+        if progress.live.is_started:
+            progress.stop()

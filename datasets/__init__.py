@@ -1,0 +1,1 @@
+"""Scripts that prepare data as Zarr groups. They are not installed."""
