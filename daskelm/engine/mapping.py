@@ -7,11 +7,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from daskelm.engine.threads import map_in_threads, one_blas_thread, thread_count
 from daskelm.inputs.chunking import PART_BYTES, as_dask, has_length, most_rows, row_bytes
 from daskelm.inputs.containers import Features
 from daskelm.inputs.rows import checked_numbers
 from daskelm.numerics.arrays import HostArray, spans
+from daskelm.numerics.threads import map_in_threads, one_blas_thread, thread_count
 
 _THREADED_ENTRIES = 2**21  # of H; fewer do not repay starting threads
 

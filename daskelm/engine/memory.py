@@ -8,9 +8,9 @@ import dask
 from dask.utils import format_bytes, parse_bytes
 
 from daskelm.engine.reduction import Effort, current_client
-from daskelm.engine.threads import thread_count
 from daskelm.errors import MemoryLimitError, StoreError
 from daskelm.inputs.chunking import PART_BYTES
+from daskelm.numerics.threads import thread_count
 
 _INTERPRETER_BYTES = 300 * 2**20
 _ALWAYS_FITS = 2**30  # below which asking the system is not worth its import time

@@ -12,12 +12,12 @@ from dask.base import get_scheduler
 from dask.task_spec import DataNode, Task, TaskRef
 
 from daskelm.engine.progress import Advance, track
-from daskelm.engine.threads import one_blas_thread, thread_count, thread_pool
 from daskelm.inputs.chunking import PART_BYTES
 from daskelm.inputs.containers import is_instance
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Part, Source
 from daskelm.numerics.arrays import HostArray
+from daskelm.numerics.threads import one_blas_thread, thread_count, thread_pool
 
 R = TypeVar("R")
 TASKS_PER_THREAD = 4  # evens out threads that run at different speeds

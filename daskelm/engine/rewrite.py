@@ -7,16 +7,16 @@ from daskelm.engine.reduction import Visit, run_pass
 from daskelm.inputs.chunking import PART_BYTES
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
-from daskelm.numerics.arrays import HostArray, Precision, spans
+from daskelm.numerics.arrays import HostArray, Precision
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Evaluator, Layer
 from daskelm.store.items import Writer
 from daskelm.store.segments import (
-    HIDDEN_CHUNK_ROWS,
     HiddenWriter,
     Segment,
     StoredSegment,
     as_source,
+    hidden_chunks,
     is_committable,
     write_segment,
 )
@@ -65,8 +65,8 @@ class Rewrite:
             return segment
         evaluator = Evaluator(replace(self.layer, blocks=missing), self.precision, self.backend)
         hidden = HiddenWriter(self.writer, missing, len(rows), self.precision)
-        for some in spans(len(rows), HIDDEN_CHUNK_ROWS):
-            hidden.write(some, evaluator.hidden(rows.x[some]))
+        for chunk, some in enumerate(hidden_chunks(len(rows))):
+            hidden.write(chunk, evaluator.hidden(rows.x[some]))
         return segment.with_hidden(hidden.finish())
 
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from daskelm.engine.reduction import Visit
 from daskelm.engine.sampling import Sample
+from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
-from daskelm.numerics.arrays import spans
 from daskelm.numerics.kernel import Batch, Kernel, KernelPlan
 from daskelm.numerics.summary import Folds, merge_folds
+from daskelm.numerics.threads import map_ahead, thread_count
 from daskelm.store.items import Item, Writer
-from daskelm.store.segments import HIDDEN_CHUNK_ROWS, HiddenWriter, StoredSegment, is_committable
+from daskelm.store.segments import HiddenWriter, StoredSegment, hidden_chunks, is_committable
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,11 @@ class Summarise:
 
     def run(self, visits: Iterator[Visit]) -> Summarised:
         kernel, sample, hidden = Kernel(self.plan), Sample(self.sample_size), {}
-        for visit in visits:
-            rows = visit.read()
+        n_readers = min(thread_count(), 8) if self.plan.backend.is_one_device else 0
+        for visit, rows, batch in map_ahead(self._read, visits, n_readers):
             if not len(rows):
                 continue
-            part, batch = visit.part, self.schema.batch(rows)
+            part = visit.part
             sample = sample.adding_learned(rows, batch, self.first_positions[visit.index])
             if is_committable(part) and (part.hidden or self.hidden_writer):
                 hidden[visit.index] = self._add_with_hidden(kernel, batch, part)
@@ -50,6 +51,10 @@ class Summarise:
             {**first.hidden, **second.hidden},
         )
 
+    def _read(self, visit: Visit) -> tuple[Visit, Rows, Batch]:
+        rows = visit.read()
+        return visit, rows, self.schema.batch(rows)
+
     def _add_with_hidden(
         self, kernel: Kernel, batch: Batch, segment: StoredSegment
     ) -> dict[str, Item]:
@@ -58,11 +63,11 @@ class Summarise:
         writer = None
         if self.hidden_writer and missing:
             writer = HiddenWriter(self.hidden_writer, missing, len(batch), self.plan.precision)
-        for rows in spans(len(batch), HIDDEN_CHUNK_ROWS):
+        for chunk, rows in enumerate(hidden_chunks(len(batch))):
             keep = writer.empty(rows) if writer else None
-            kernel.add(batch[rows], segment.read_hidden(blocks, rows), keep)
+            kernel.add(batch[rows], segment.read_hidden(blocks, chunk), keep)
             if writer and keep is not None:
-                writer.write(rows, keep)
+                writer.write(chunk, keep)
         return writer.finish() if writer else {}
 
 

@@ -22,6 +22,7 @@ from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.nodes import draw_blocks
 from daskelm.numerics.scaling import Scaling
+from daskelm.numerics.threads import one_blas_thread
 from daskelm.store.items import Writer
 from daskelm.store.segments import Segment, hold, write_segment
 
@@ -71,7 +72,8 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     blocks = draw_blocks(settings.seed, 0, n_nodes, n_features, settings.activation)
     layer = Layer(plan.scaling or moments.scaling(), blocks)
     if settings.precision == "auto":
-        precisions = precision.attempts(layer, schema, found, plan.backend)
+        with one_blas_thread():  # idle BLAS threads would spin through the start of the pass
+            precisions = precision.attempts(layer, schema, found, plan.backend)
     else:
         precisions = [settings.precision]
     model = Model(

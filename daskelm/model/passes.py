@@ -85,8 +85,8 @@ def summarise(
     positions = source.first_positions(first_position, counts)
     job = Summarise(plan, schema, positions, sample_size(schema), writer)
     effort = effort_for(model)
-    if most := model.backend.max_tasks:
-        effort = replace(effort, max_threads=min(most, effort.max_threads or most))
+    if model.backend.is_one_device:
+        effort = replace(effort, max_threads=1, min_task_rows=2**40)
     return run_pass(job, source, "Adding nodes" if first_new else "Summarising rows", effort)
 
 

@@ -5,30 +5,28 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from daskelm.engine.rewrite import Rewrite
-from daskelm.engine.threads import map_in_threads
 from daskelm.errors import DamagedStoreError
 from daskelm.inputs.schema import Schema
 from daskelm.model.calibration import Calibration
 from daskelm.model.passes import keeps_hidden
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model
-from daskelm.numerics.arrays import HostArray
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.nodes import MAX_BLOCK_NODES, NodeBlock
 from daskelm.numerics.ridge import Solution
 from daskelm.numerics.scaling import Scaling
 from daskelm.numerics.summary import Folds, Summary
+from daskelm.numerics.threads import map_in_threads
 from daskelm.store import commits
-from daskelm.store.items import Item, Writer
+from daskelm.store.items import Arrays, Item, Writer
 from daskelm.store.segments import StoredSegment
 
-Arrays: TypeAlias = dict[str, tuple[tuple[str, ...], HostArray]]
 _SCHEMA_ARRAYS = {"classes": "class", "class_weight": "class", "fold_labels": "fold"}
 
 

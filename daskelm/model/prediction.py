@@ -14,12 +14,12 @@ from daskelm.errors import InputError
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import Floats, HostArray, Mask, Precision, spans
+from daskelm.numerics.arrays import Floats, HostArray, Mask, Precision
 from daskelm.numerics.cpu import CPU
 from daskelm.numerics.layer import Evaluator, Layer
 from daskelm.numerics.outputs import Network
 from daskelm.numerics.uncertainty import Spread, log_probabilities
-from daskelm.store.segments import HIDDEN_CHUNK_ROWS, Segment, is_committable
+from daskelm.store.segments import Segment, hidden_chunks, is_committable
 
 _FLOAT = np.dtype(np.float64)
 _PART_ENTRIES = 2**21  # of H; fewer do not repay a task
@@ -61,9 +61,9 @@ def kept_hidden(model: Model) -> Any:
             'The model keeps no rows. Call hidden(X), or fit with store= and keep="hidden".'
         )
     runs = [
-        (rows.stop - rows.start, (segment, rows))
+        (rows.stop - rows.start, (segment, chunk))
         for segment in model.segments
-        for rows in spans(segment.n_rows, HIDDEN_CHUNK_ROWS)
+        for chunk, rows in enumerate(hidden_chunks(segment.n_rows))
     ]
     make = partial(_read_hidden, model.layer, model.active, model.ledger.precision)
     return lazy_rows(make, runs, len(model.node_ids))
@@ -106,12 +106,12 @@ def _deviations(spread: Spread, schema: Schema, x: HostArray) -> Floats:
 
 
 def _read_hidden(
-    layer: Layer, active: Mask, precision: Precision, segment: Segment, rows: slice
+    layer: Layer, active: Mask, precision: Precision, segment: Segment, chunk: int
 ) -> Floats:
     if not (is_committable(segment) and segment.count_kept(layer.blocks) == len(layer.blocks)):
-        x = segment.column("x")[rows]
+        x = segment.column("x")[hidden_chunks(segment.n_rows)[chunk]]
         return Evaluator(layer.select(active), "float64", CPU).hidden(x).T
-    h = np.concatenate(segment.read_hidden(layer.blocks, rows))[active].T.astype(np.float64)
+    h = np.concatenate(segment.read_hidden(layer.blocks, chunk))[active].T.astype(np.float64)
     if precision == "int8":
         low, step = layer.select(active).levels()
         h = low + h * step

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.engine.threads import map_in_threads
 from daskelm.errors import InputError
 from daskelm.inputs.source import Table
 from daskelm.model.nodes import add_nodes, with_status
@@ -15,7 +14,8 @@ from daskelm.numerics.alpha import choose_alpha, error_curve
 from daskelm.numerics.arrays import Floats, Integers
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.selection import gcv_sizes, select_greedily, validate_sizes
-from daskelm.numerics.summary import Folds, can_validate, pooled, splits
+from daskelm.numerics.summary import Folds, Summary, can_validate, map_splits, pooled
+from daskelm.numerics.threads import map_solves
 from daskelm.store.items import Writer
 
 _ALPHA_STEPS = 10.0 ** (np.arange(-6, 6) / 2)
@@ -71,14 +71,18 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
 def score_grid(folds: Folds, sizes: Integers, alphas: Floats, backend: Backend) -> Scores:
     if not can_validate(folds):
         total = pooled(folds)
-        by_alpha = map_in_threads(
-            lambda alpha: gcv_sizes(total, sizes, alpha, backend), list(alphas)
+        by_alpha = map_solves(
+            lambda a: gcv_sizes(total, sizes, a, backend), list(alphas), total.n_nodes
         )
         return Scores(sizes, alphas, np.array(by_alpha).reshape(len(alphas), len(sizes)).T)
+
+    def validate(training: Summary, held_out: Summary) -> Floats:
+        by_alpha = [validate_sizes(training, held_out, sizes, a, backend) for a in alphas]
+        return np.array(by_alpha).reshape(len(alphas), len(sizes)).T
+
     squares = np.full((len(folds), len(sizes), len(alphas)), np.nan)
-    for index, training, held_out in splits(folds):
-        validate = lambda a, t=training, h=held_out: validate_sizes(t, h, sizes, a, backend)  # noqa: E731
-        squares[index] = np.array(map_in_threads(validate, list(alphas))).reshape(-1, len(sizes)).T
+    for index, of_fold in map_splits(validate, folds).items():
+        squares[index] = of_fold
     weights = np.array([fold.weight * fold.n_targets or np.nan for fold in folds])
     overall = np.nansum(squares, axis=0) / np.nansum(weights)
     return Scores(sizes, alphas, overall, squares / weights[:, None, None])

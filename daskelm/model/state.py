@@ -18,6 +18,7 @@ from daskelm.numerics.layer import Layer
 from daskelm.numerics.outputs import Network, float32_is_safe
 from daskelm.numerics.ridge import Solution, solve_ridge
 from daskelm.numerics.summary import Folds, pooled
+from daskelm.numerics.threads import blas_for
 from daskelm.numerics.uncertainty import Spread, sharpness_unit
 from daskelm.store.segments import Segment
 
@@ -172,8 +173,9 @@ class Model:
         self, alpha: float | str, leading: DeviceArray | None = None
     ) -> tuple[Solution, DeviceArray | None]:
         folds = self.folds_of(self.active)
-        ridge = choose_alpha(folds, self.backend) if isinstance(alpha, str) else alpha
-        return solve_ridge(pooled(folds), ridge, self.backend, leading)
+        with blas_for(len(self.node_ids)):
+            ridge = choose_alpha(folds, self.backend) if isinstance(alpha, str) else alpha
+            return solve_ridge(pooled(folds), ridge, self.backend, leading)
 
     def _extends(self, before: "Model") -> bool:
         old, new = before.node_ids, self.node_ids

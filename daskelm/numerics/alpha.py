@@ -1,18 +1,18 @@
 """Choose the ridge from the summary: by k-fold where there are folds, else by modified GCV."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal, lapack
 
 from daskelm.numerics.arrays import Floats, spans
-from daskelm.numerics.backend import Backend, Tridiagonal
+from daskelm.numerics.backend import Backend
 from daskelm.numerics.ridge import held_out_squares, smallest_alpha
-from daskelm.numerics.summary import Folds, Summary, can_validate, pooled, splits
+from daskelm.numerics.summary import Folds, Summary, can_validate, map_splits, pooled
 
 # Plain GCV picks far too small a ridge on some real tables; each degree of freedom counts more.
 _FREEDOM_COST = 1.4
-_EXPONENTS = np.arange(-44, 21) / 4
+_EXPONENT_STEP = 0.25
+_EXPONENTS = np.arange(-44, 21) * _EXPONENT_STEP
 
 
 def choose_alpha(folds: Folds, backend: Backend) -> float:
@@ -26,17 +26,25 @@ def error_curve(folds: Folds, backend: Backend) -> tuple[Floats, Floats]:
     alphas = max(total.hh.trace() / total.n_nodes, 1e-20 * total.weight) * 10.0**_EXPONENTS
     alphas = alphas[alphas >= smallest_alpha(total)]
     if can_validate(folds):
-        squares = sum(_fold_squares(*split[1:], alphas, backend) for split in splits(folds))
+        squares = sum(
+            map_splits(partial(_fold_squares, alphas=alphas, backend=backend), folds).values()
+        )
         return alphas, mean_square(np.asarray(squares), total)
-    reduced = backend.tridiagonalise(total.hh)
-    right = reduced.rotate(total.ht, transpose=True)
-    explained = [
-        np.vdot(coef, right + alpha * coef)
-        for alpha, coef in zip(alphas, _solve_each(reduced, right, alphas), strict=True)
-    ]
-    spectrum = np.maximum(eigvalsh_tridiagonal(reduced.diagonal, reduced.off_diagonal), 0)
-    freedom = (spectrum / (spectrum + alphas[:, None])).sum(axis=1)
-    return alphas, gcv(total.tt.trace() - np.array(explained), freedom, total)
+    reduced = backend.reduce_to_band(total.hh)
+    right = reduced.rotate(total.ht, True)
+    explained, log_determinants = np.empty((2, len(alphas)))
+    for index, alpha in enumerate(alphas):
+        coef, log_determinants[index] = reduced.solve(alpha, right)
+        explained[index] = np.einsum("nt,nt->", coef, right + alpha * coef)
+    freedom = total.n_nodes - _slope(log_determinants)
+    return alphas, gcv(total.tt.trace() - explained, np.maximum(freedom, 0), total)
+
+
+def _slope(log_determinants: Floats) -> Floats:
+    """d log det(HᵀH + alpha·I) / d log alpha, which is L - df, by fourth-order differences."""
+    slope: Floats = np.gradient(log_determinants, np.log(10) * _EXPONENT_STEP, edge_order=2)
+    slope[1:-1] -= np.diff(slope, 2) / 6
+    return slope
 
 
 def mean_square(squares: Floats, summary: Summary) -> Floats:
@@ -58,19 +66,11 @@ def best_index(errors: Floats) -> int:
 
 
 def _fold_squares(training: Summary, held_out: Summary, alphas: Floats, backend: Backend) -> Floats:
-    reduced = backend.tridiagonalise(training.hh)
-    right = reduced.rotate(training.ht, transpose=True)
+    reduced = backend.reduce_to_band(training.hh)
+    right = reduced.rotate(training.ht, True)
     squares = np.empty(len(alphas))
     for some in spans(len(alphas), max(1, 1024 // training.n_targets)):
-        coef = reduced.rotate(np.hstack(list(_solve_each(reduced, right, alphas[some]))))
+        coef = reduced.rotate(np.hstack([reduced.solve(a, right)[0] for a in alphas[some]]), False)
         by_alpha = coef.reshape(training.n_nodes, -1, training.n_targets)
         squares[some] = held_out_squares(by_alpha, training, held_out).sum(axis=1)
     return squares
-
-
-def _solve_each(reduced: Tridiagonal, right: Floats, alphas: Floats) -> Iterator[Floats]:
-    """(T + alpha·I)⁻¹ right for each alpha; NaN where rounding leaves T + alpha·I indefinite."""
-    off_diagonal = reduced.off_diagonal if len(right) > 1 else np.zeros(1)
-    for alpha in alphas:
-        *_, coef, failed = lapack.dptsv(reduced.diagonal + alpha, off_diagonal, right)
-        yield np.full_like(right, np.nan) if failed else coef

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from daskelm.numerics.arrays import MID_LEVEL, DeviceArray, Floats, HostArray, Precision
+from daskelm.numerics.banded import Banded
 
 
 class Backend:
@@ -14,7 +15,7 @@ class Backend:
     name = "array-api"
     nodes_per_projection = 256
     rows_per_prediction = 1024
-    max_tasks: int | None = None
+    is_one_device = False  # then one task should drive it, while others only read
 
     def __init__(self, xp: ModuleType) -> None:
         self.xp = xp
@@ -23,25 +24,30 @@ class Backend:
         """Move an array to the device."""
         return self.xp.asarray(array if dtype is None else array.astype(dtype, copy=False))
 
+    def put_shifted(self, matrix: Floats, shift: float | Floats) -> DeviceArray:
+        """A copy of the matrix on the device, with `shift` added to its diagonal."""
+        flat = self.xp.asarray(np.reshape(matrix, -1), copy=True)
+        flat[:: len(matrix) + 1] += self.put(np.asarray(shift, np.float64))
+        return self.xp.reshape(flat, matrix.shape)
+
     def get(self, array: DeviceArray) -> HostArray:
         """Bring an array back to the host."""
         return np.from_dlpack(array)
 
     def tile_rows(self, n_nodes: int, precision: Precision) -> int:
         """How many rows of H the kernel holds at a time."""
-        return 4096 if n_nodes > 2048 and precision != "float64" else 2048
+        return int(np.clip(2**22 // n_nodes, 1024, 4096)) if precision == "int8" else 2048
 
     def panel_nodes(self, n_nodes: int, precision: Precision) -> int:
         """The width of the panels in which one triangle of HᵀH is formed."""
-        if precision != "int8":
-            return 512
-        return 64 if n_nodes <= 1024 else 128 if n_nodes <= 2048 else 256
+        return 64 if n_nodes <= 512 and precision != "int8" else 128
 
     def int8_pays(self, n_nodes: int) -> bool:
         """Whether the int8 kernel is faster here than the float32 one."""
         return False
 
     def tanh(self, z: DeviceArray) -> DeviceArray:
+        """May overwrite z."""
         return self.xp.tanh(z)
 
     def round_to_levels(self, h: DeviceArray, low: float, step: float) -> DeviceArray:
@@ -49,13 +55,16 @@ class Backend:
         return self.xp.astype(self.xp.round(h / step) - round(low / step), self.xp.uint8)
 
     def level_product(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
-        """(a - MID_LEVEL)(b - MID_LEVEL)ᵀ, exactly, for uint8 levels."""
+        """(a - MID_LEVEL)(b - MID_LEVEL)ᵀ, exactly, in int32, for uint8 levels."""
         left, right = (self.xp.astype(levels, self.xp.float64) - MID_LEVEL for levels in (a, b))
-        return left @ right.T
+        return self.xp.astype(left @ right.T, self.xp.int32)
 
-    def gram(self, a: DeviceArray) -> DeviceArray:
-        """aaᵀ, of which only the upper triangle is read."""
-        return a @ a.T
+    def product(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+        """abᵀ."""
+        return a @ b.T
+
+    def matmul(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+        return a @ b
 
     def cholesky(self, matrix: DeviceArray) -> DeviceArray | None:
         """The lower factor, or None if there is none. May destroy `matrix`."""
@@ -74,20 +83,6 @@ class Backend:
     def invert_triangular(self, factor: DeviceArray) -> DeviceArray:
         return self.solve_triangular(factor, self.xp.eye(factor.shape[0], dtype=factor.dtype))
 
-    def tridiagonalise(self, matrix: Floats) -> "Tridiagonal":
-        """Reduce a symmetric matrix to QTQᵀ. A diagonal T is the portable choice."""
-        values, vectors = self.xp.linalg.eigh(self.put(matrix))
-        return Tridiagonal(self.get(values), np.zeros(len(matrix) - 1), self.get(vectors))
-
-
-class Tridiagonal:
-    """A symmetric matrix as QTQᵀ, with T tridiagonal and Q orthogonal."""
-
-    def __init__(self, diagonal: Floats, off_diagonal: Floats, basis: Floats) -> None:
-        self.diagonal = diagonal
-        self.off_diagonal = off_diagonal
-        self.basis = basis
-
-    def rotate(self, columns: Floats, *, transpose: bool = False) -> Floats:
-        """Q columns, or Qᵀ columns."""
-        return (self.basis.T if transpose else self.basis) @ columns
+    def reduce_to_band(self, matrix: Floats) -> Banded:
+        """A diagonal band is the portable choice."""
+        return Banded.from_eigenvectors(*map(self.get, self.xp.linalg.eigh(self.put(matrix))))

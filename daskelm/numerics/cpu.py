@@ -1,19 +1,22 @@
-"""The CPU backend: NumPy, LAPACK and ONNX Runtime."""
+"""The CPU backend: NumPy, LAPACK and ONNX Runtime, each where it is fastest."""
 
+import platform
 from functools import cache
 
 import numpy as np
-from scipy.linalg import lapack
 
 from daskelm.errors import DeviceError
 from daskelm.numerics import onnx_ops
 from daskelm.numerics.arrays import MID_LEVEL, Floats, HostArray
-from daskelm.numerics.backend import Backend, Tridiagonal
+from daskelm.numerics.backend import Backend
+from daskelm.numerics.banded import Banded, reduce_to_band
+from daskelm.numerics.lapack import call
 
-# With these, 8-bit products run at least twice as fast as float32 ones.
-_INT8_EXTENSIONS = {"AVX2", "X86_V3", "ASIMDDP"}
-# Below this many entries, a call into ONNX Runtime costs more than it saves.
-_SMALL = 4096
+# Below these numbers of entries and of multiplications, a call into ONNX Runtime does not pay.
+_SMALL_TILE = 2**17
+_SMALL_PRODUCT = 2**22
+# There its products match OpenBLAS's, and double them where OpenBLAS fails to recognise the CPU.
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 class CpuBackend(Backend):
@@ -29,61 +32,64 @@ class CpuBackend(Backend):
         return array
 
     def int8_pays(self, n_nodes: int) -> bool:
-        return n_nodes >= 192 and _has_int8_instructions() and _level_products_are_exact()
+        # With these, 8-bit products run at least twice as fast as float32 ones.
+        return n_nodes >= 192 and _has_any("AVX2", "X86_V3", "ASIMDDP") and _levels_are_exact()
 
     def tanh(self, z: HostArray) -> HostArray:
-        return np.tanh(z) if z.size < _SMALL and z.dtype == np.float64 else onnx_ops.tanh(z)
+        numpy_is_faster = z.size < _SMALL_TILE or _has_any("AVX512_SKX", "X86_V4")
+        return np.tanh(z, out=z) if numpy_is_faster else onnx_ops.tanh(z)
 
     def round_to_levels(self, h: HostArray, low: float, step: float) -> HostArray:
         return onnx_ops.round_to_levels(h, low, step)
 
+    def product(self, a: HostArray, b: HostArray) -> HostArray:
+        return onnx_ops.product(a, b) if _suits_onnx(*a.shape, len(b)) else a @ b.T
+
+    def matmul(self, a: HostArray, b: HostArray) -> HostArray:
+        return onnx_ops.matmul(a, b) if _suits_onnx(*a.shape, b.shape[1]) else a @ b
+
     def level_product(self, a: HostArray, b: HostArray) -> HostArray:
-        if not _level_products_are_exact():
+        if not _levels_are_exact():
             raise DeviceError('8-bit products are not exact on this CPU; use precision="float32".')
         return onnx_ops.level_product(a, b)
 
     # LAPACK reads our row-major lower triangles as column-major upper ones, which saves a copy.
 
     def cholesky(self, matrix: Floats) -> Floats | None:
-        upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
-        return None if failed else upper.T
+        if call("dpotrf", "U", len(matrix), matrix.T):
+            return None
+        if rest := len(matrix) - 1:  # clear the other triangle
+            call("dlaset", "L", rest, rest, 0.0, 0.0, matrix.T[1:])
+        return matrix
 
     def solve_triangular(self, factor: Floats, right: Floats, *, transpose: bool = False) -> Floats:
-        solved: Floats = lapack.dtrtrs(factor.T, right, trans=not transpose)[0]
+        solved = right.copy(order="F")
+        call(
+            "dtrsm", "L", "U", "N" if transpose else "T", "N", *solved.shape, 1.0, factor.T, solved
+        )
         return solved
 
     def invert_triangular(self, factor: Floats) -> Floats:
-        inverse: Floats = lapack.dtrtri(factor.T)[0].T
+        inverse = factor.copy()
+        call("dtrtri", "U", "N", len(factor), inverse.T)
         return inverse
 
-    def tridiagonalise(self, matrix: Floats) -> Tridiagonal:
-        return _Householder(matrix) if len(matrix) > 2 else super().tridiagonalise(matrix)
+    def reduce_to_band(self, matrix: Floats) -> Banded:
+        return reduce_to_band(matrix)
 
 
-class _Householder(Tridiagonal):
-    """Q as LAPACK's reflectors: less than half the work of an eigendecomposition."""
-
-    def __init__(self, matrix: Floats) -> None:
-        packed, diagonal, off_diagonal, self.scales, _ = lapack.dsytrd(
-            matrix.T, lower=True, lwork=64 * len(matrix)
-        )
-        super().__init__(diagonal, off_diagonal, np.asfortranarray(packed[1:, :-1]))
-
-    def rotate(self, columns: Floats, *, transpose: bool = False) -> Floats:
-        work = 64 * columns.shape[1] + 65 * 64
-        mode = "T" if transpose else "N"
-        rest = lapack.dormqr("L", mode, self.basis, self.scales, columns[1:], work)[0]
-        return np.concatenate([columns[:1], rest])
+def _suits_onnx(height: int, depth: int, width: int) -> bool:
+    return _IS_X86 and height * depth * width >= _SMALL_PRODUCT and min(height, width) > 4
 
 
 @cache
-def _has_int8_instructions() -> bool:
+def _has_any(*names: str) -> bool:
     extensions = np.show_config(mode="dicts")["SIMD Extensions"]
-    return bool(_INT8_EXTENSIONS & {*extensions.get("baseline", ()), *extensions.get("found", ())})
+    return bool({*names} & {*extensions.get("baseline", ()), *extensions.get("found", ())})
 
 
 @cache
-def _level_products_are_exact() -> bool:
+def _levels_are_exact() -> bool:
     """Try the pairs of levels that would saturate first."""
     levels = np.tile(np.array([[0], [2 * MID_LEVEL]], np.uint8), (16, 256))
     centred = levels.astype(np.int64) - MID_LEVEL

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.numerics.arrays import Floats, Precision
+from daskelm.numerics.arrays import DeviceArray, Floats, Precision
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.ridge import factorise, solve_factored
-from daskelm.numerics.summary import Folds, Summary, pooled, splits
+from daskelm.numerics.summary import Folds, Summary, map_splits, pooled
+from daskelm.numerics.threads import blas_for
 
 
 @dataclass(frozen=True)
@@ -47,14 +48,16 @@ def objection(folds: Folds, precision: Precision, limits: Limits, backend: Backe
     if total.effective_count < limits.rows_per_node * total.n_nodes:
         return f"there are fewer than {limits.rows_per_node:g} rows for each node"
     growth = _growth(precision, total.n_nodes)
-    if reason := _assess(total, growth, limits, backend):
-        return reason
-    for _, training, _ in splits(folds):
+    with blas_for(total.n_nodes):
+        if reason := _assess(total, growth, limits, backend):
+            return reason
+
+    def assess_fold(training: Summary, _: Summary) -> str | None:
         if training.effective_count < limits.rows_per_node / 2 * total.n_nodes:
             return "a training fold has too few rows for each node"
-        if reason := _assess(training, growth, limits, backend):
-            return reason
-    return None
+        return _assess(training, growth, limits, backend)
+
+    return next(filter(None, map_splits(assess_fold, folds).values()), None)
 
 
 def pilot_passes(
@@ -88,17 +91,24 @@ def _assess(
     noise, n_rows, n_nodes = growth * summary.noise, summary.effective_count, summary.n_nodes
     if n_rows <= n_nodes + 1:
         return "the weight rests on too few rows"
-    if factorise(summary.hh, -limits.spectrum_margin * noise, backend) is None:
+    shifted = factorise(summary.hh, -limits.spectrum_margin * noise, backend)
+    if shifted is None:
         return "the nodes are too nearly dependent"
-    factor = factorise(summary.hh, 0.0, backend)
-    coef = solve_factored(factor, summary.ht, backend)
-    residual = np.diag(summary.tt) - np.einsum("nt,nt->t", coef, summary.ht)
-    residual = np.maximum(residual, 0) * n_rows / (n_rows - n_nodes - 1)
-    harm = noise @ coef**2
-    if n_final is not None:  # a pilot's β is inflated by its sampling error
-        spread = (backend.get(backend.invert_triangular(factor)) ** 2).sum(axis=0) @ noise
-        harm -= residual * spread * (1 / n_rows - (1 - n_nodes / n_rows) / n_final)
-    varying = np.diag(summary.tt) > 1e-12 * summary.weight * summary.t_mean**2
-    if (harm > limits.residual_share * residual)[varying].any():
-        return "the targets are fitted more closely than its rounding allows"
-    return None
+
+    def is_harmless(factor: DeviceArray) -> bool:
+        coef = solve_factored(factor, summary.ht, backend)
+        residual = np.diag(summary.tt) - np.einsum("nt,nt->t", coef, summary.ht)
+        residual = np.maximum(residual, 0) * n_rows / (n_rows - n_nodes - 1)
+        harm = noise @ coef**2
+        if n_final is not None:  # a pilot's β is inflated by its sampling error
+            spread = (backend.get(backend.invert_triangular(factor)) ** 2).sum(axis=0) @ noise
+            harm -= residual * spread * (1 / n_rows - (1 - n_nodes / n_rows) / n_final)
+        varying = np.diag(summary.tt) > 1e-12 * summary.weight * summary.t_mean**2
+        return not (harm > limits.residual_share * residual)[varying].any()
+
+    # The shifted factor overstates β and understates the residual, so a pass on it is final.
+    if (n_final is None and is_harmless(shifted)) or is_harmless(
+        factorise(summary.hh, 0.0, backend)
+    ):
+        return None
+    return "the targets are fitted more closely than its rounding allows"

@@ -1,6 +1,6 @@
 """The fused kernel: rows in, summaries out, with only one tile of H in memory at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,7 @@ from daskelm.numerics.backend import Backend
 from daskelm.numerics.guard import float32_noise, int8_noise
 from daskelm.numerics.layer import Evaluator, Layer, hidden_dtype
 from daskelm.numerics.products import float_products, level_products
-from daskelm.numerics.summary import Folds, Summary, add_outer
+from daskelm.numerics.summary import Folds, Summary
 
 
 @dataclass(frozen=True)
@@ -119,14 +119,16 @@ class _Sums:
     def __init__(self, plan: KernelPlan) -> None:
         self.plan = plan
         self.count, self.weight, self.weight_squares = 0, 0.0, 0.0
+        self.hh: list[DeviceArray] = []  # panels of the upper triangle
+        # Integer products are added up in int32 for as long as they cannot overflow.
+        self.staged: list[DeviceArray] = []
+        self.n_staged, self.staged_weight = 0, 1.0
 
     def _start(self, h: DeviceArray, t: Floats, share: Floats) -> None:
         backend, n_nodes = self.plan.backend, h.shape[0]
         xp, n_new = backend.xp, n_nodes - self.plan.first_new
         width = backend.panel_nodes(n_nodes, self.plan.precision)
         self.panels = spans(n_nodes, width, n_nodes - n_new)
-        shapes = [(nodes.stop, nodes.stop - nodes.start) for nodes in self.panels]
-        self.hh = [xp.zeros(shape, dtype=xp.float64) for shape in shapes]
         # Column 0 of these is for a target that is always 1, so it holds the plain sums.
         self.ht = xp.zeros((n_nodes, 1 + t.shape[1]), dtype=xp.float64)
         self.tt = np.zeros((1 + t.shape[1],) * 2)
@@ -160,7 +162,7 @@ class _Sums:
         columns /= extent[:, None]
         on_device = backend.put(columns)
 
-        if self.plan.precision == "int8" and not uneven:
+        if exact := self.plan.precision == "int8" and not uneven:
             products = level_products(backend, h, on_device, self.panels)
         else:
             if self.plan.precision == "int8":
@@ -171,30 +173,52 @@ class _Sums:
                 h *= xp.astype(on_device[:1, :], h.dtype)
             products = float_products(backend, h, on_device, self.panels)
         self.ht += xp.astype(next(products), xp.float64) * backend.put(heaviest * extent)
-        for total, product in zip(self.hh, products, strict=True):
+        if not exact:
+            self._widen(products, heaviest)
+            return
+        if self.n_staged + len(t) > MAX_LEVEL_ROWS or heaviest != self.staged_weight:
+            self._unstage()
+        if self.staged:
+            for total, product in zip(self.staged, products, strict=True):
+                total += product
+        else:
+            self.staged, self.staged_weight = list(products), heaviest
+        self.n_staged += len(t)
+
+    def _widen(self, products: Iterable[DeviceArray], weight: float) -> None:
+        xp = self.plan.backend.xp
+        for index, product in enumerate(products):
             wide = xp.astype(product, xp.float64, copy=False)
-            total += wide if heaviest == 1 else wide * heaviest
+            if weight != 1:
+                wide *= weight
+            if index < len(self.hh):
+                self.hh[index] += wide
+            else:
+                self.hh.append(wide)
+
+    def _unstage(self) -> None:
+        self._widen(self.staged, self.staged_weight)
+        self.staged, self.n_staged = [], 0
 
     def summary(self) -> Summary:
         plan, get = self.plan, self.plan.backend.get
         n_nodes, first = len(plan.layer), plan.first_new
         if not self.count:
             return Summary.empty(n_nodes, plan.n_targets, n_nodes - first)
-        hh, ht = self._cross_products(), np.array(get(self.ht))
-        noise = np.zeros(n_nodes)
+        self._unstage()
+        ht, noise, step = np.array(get(self.ht)), np.zeros(n_nodes), np.ones(n_nodes)
         if plan.precision == "int8":
             low, step = plan.layer.levels()
             h_origin, noise = low + MID_LEVEL * step, int8_noise(step, self.weight)
-            hh *= step[:, None]
-            hh *= step[first:]
             ht *= step[:, None]
         else:
             h_origin = get(self.h_origin)[:, 0].astype(np.float64)
-        if plan.precision == "float32":
-            noise[first:] = float32_noise(np.diag(hh[first:]), h_origin[first:], self.weight)
         h_sums, t_sums = ht[:, 0], self.tt[1:, 0]
         h_shift, t_shift = h_sums / self.weight, t_sums / self.weight
-        add_outer(hh, -h_sums, h_shift[first:])
+        hh = self._cross_products(step, h_sums / np.sqrt(self.weight))
+        if plan.precision == "float32":
+            squares = np.diag(hh[first:]) + (h_sums * h_shift)[first:]
+            noise[first:] = float32_noise(squares, h_origin[first:], self.weight)
         return Summary(
             self.count,
             self.weight,
@@ -207,15 +231,19 @@ class _Sums:
             noise,
         )
 
-    def _cross_products(self) -> Floats:
-        """The panels of the upper triangle as whole columns."""
+    def _cross_products(self, step: Floats, shift: Floats) -> Floats:
+        """The panels of the upper triangle as whole columns: in units of H, less shift·shiftᵀ."""
+        backend, xp = self.plan.backend, self.plan.backend.xp
         n_nodes, first = len(self.plan.layer), self.plan.first_new
-        hh = np.empty((n_nodes, n_nodes - first))
+        steps, shifts = backend.put(step[:, None]), backend.put(shift[:, None])
+        hh = xp.empty((n_nodes, n_nodes - first), dtype=xp.float64)
         for nodes in self.panels:
-            panel = self.plan.backend.get(self.hh.pop(0))
-            above, square = panel[: nodes.start], panel[nodes]
-            columns = slice(nodes.start - first, nodes.stop - first)
-            hh[: nodes.start, columns] = above
-            hh[nodes, : columns.start] = above[first:].T
-            hh[nodes, columns] = np.where(np.tri(len(square), dtype=bool), square.T, square)
-        return hh
+            panel, start = self.hh.pop(0), nodes.start
+            if self.plan.precision == "int8":
+                panel *= steps[: nodes.stop, :] * steps[nodes, :].T
+            panel -= shifts[: nodes.stop, :] * shifts[nodes, :].T
+            columns = slice(start - first, nodes.stop - first)
+            hh[:start, columns] = panel[:start, :]
+            hh[nodes, : columns.start] = panel[first:start, :].T
+            hh[nodes, columns] = (panel[nodes, :] + panel[nodes, :].T) / 2
+        return backend.get(hh)

@@ -98,7 +98,8 @@ class Evaluator:
             if nodes.stop <= first:
                 continue
             start = max(first, nodes.start)
-            h = activation.apply(self.backend, weights[start - nodes.start :, :] @ inputs.T)
+            z = self.backend.product(weights[start - nodes.start :, :], inputs)
+            h = activation.apply(self.backend, z)
             if self.precision == "int8":
                 h = self.backend.round_to_levels(h, *activation.levels)
             yield slice(start, nodes.stop), h

@@ -1,4 +1,4 @@
-"""Three operations that ONNX Runtime runs several times as fast as NumPy, without the GIL."""
+"""Tile operations from ONNX Runtime, whose kernels suit the CPU at hand and release the GIL."""
 
 import os
 from functools import cache
@@ -13,7 +13,7 @@ _MID_LEVEL = np.array(MID_LEVEL, np.uint8)
 
 
 def tanh(z: HostArray) -> HostArray:
-    return _run(("h = Tanh z",), z.dtype.name, z=z)
+    return _run(("h = Tanh z",), _name(z.dtype), z=z)
 
 
 def round_to_levels(h: HostArray, low: float, step: float) -> HostArray:
@@ -21,10 +21,23 @@ def round_to_levels(h: HostArray, low: float, step: float) -> HostArray:
     return _run(("q = QuantizeLinear h scale zero",), "uint8", h=h, scale=scale, zero=zero)
 
 
+def product(a: HostArray, b: HostArray) -> HostArray:
+    return _run(("product = Gemm a b",), _name(a.dtype), a=a, b=b)
+
+
+def matmul(a: HostArray, b: HostArray) -> HostArray:
+    return _run(("product = MatMul a b",), _name(a.dtype), a=a, b=b)
+
+
 def level_product(a: HostArray, b: HostArray) -> HostArray:
     signed = (b - _MID_LEVEL).view(np.int8)
     program = ("bt = Transpose b", "product = MatMulInteger a bt mid")
     return _run(program, "int32", a=a, b=signed, mid=_MID_LEVEL)
+
+
+@cache
+def _name(dtype: np.dtype[Any]) -> str:
+    return dtype.name
 
 
 def _run(program: tuple[str, ...], result_type: str, **inputs: HostArray) -> HostArray:
@@ -59,6 +72,8 @@ def _serialise(program: tuple[str, ...], inputs: dict[str, str], result_type: st
     for line in program:
         result, _, operator, *arguments = line.split()
         node = b"".join(_field(1, name) for name in arguments)
+        if operator == "Gemm":  # an integer attribute
+            node += _field(5, _field(1, "transB") + _field(3, 1) + _field(20, 2))
         graph += _field(1, node + _field(2, result) + _field(4, operator))
     graph += b"".join(_field(11, value(name, dtype)) for name, dtype in inputs.items())
     graph += _field(12, value(result, result_type))

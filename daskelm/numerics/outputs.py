@@ -65,7 +65,7 @@ class _OnDevice:
         self.evaluator = Evaluator(network.layer, precision, self.backend)
         self.reach = _FLOAT32_REACH if precision == "float32" else None
         self.unit = np.maximum(np.abs(network.coef).max(axis=0), np.finfo(np.float64).tiny)
-        self.coef = self.backend.put(network.coef / self.unit, self.evaluator.dtype)
+        self.coef = self.backend.put((network.coef / self.unit).T.copy(), self.evaluator.dtype)
 
     def outputs(self, x: HostArray) -> Floats | None:
         """hβ, or None if these rows are out of this arithmetic's reach."""
@@ -78,6 +78,7 @@ class _OnDevice:
         return self._apply(inputs) if in_reach else None
 
     def _apply(self, inputs: DeviceArray) -> Floats:
-        total = sum(h.T @ self.coef[nodes, :] for nodes, h in self.evaluator.panels(inputs))
-        outputs: Floats = self.backend.get(total) * self.unit
+        panels = self.evaluator.panels(inputs)
+        total = sum(self.backend.matmul(self.coef[:, nodes], h) for nodes, h in panels)
+        outputs: Floats = self.backend.get(total).T * self.unit
         return outputs

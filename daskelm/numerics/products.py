@@ -17,10 +17,9 @@ def float_products(
 ) -> Iterator[DeviceArray]:
     """U·columns, then for each panel its products with the earlier nodes and with itself."""
     xp = backend.xp
-    yield u @ xp.astype(columns, u.dtype).T
+    yield backend.product(u, xp.astype(columns, u.dtype))
     for nodes in panels:
-        panel = u[nodes, :]
-        yield xp.concat([u[: nodes.start, :] @ panel.T, backend.gram(panel)])
+        yield backend.product(u[: nodes.stop, :], u[nodes, :])
 
 
 def level_products(

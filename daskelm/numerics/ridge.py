@@ -22,9 +22,7 @@ class Solution:
 
 def factorise(hh: Floats, shift: float | Floats, backend: Backend) -> DeviceArray | None:
     """The lower Cholesky factor of hh + diag(shift), or None if it is not positive definite."""
-    shifted = hh.copy()
-    shifted.flat[:: len(hh) + 1] += shift
-    return backend.cholesky(backend.put(shifted))
+    return backend.cholesky(backend.put_shifted(hh, shift))
 
 
 def extend_factor(

@@ -7,7 +7,7 @@ import numpy as np
 
 from daskelm.numerics.arrays import Floats, HostArray, Mask, spans
 
-_TILE_VALUES = 2**15
+_TILE_VALUES = 2**16
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """The summary: all that ridge regression needs from a set of rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from daskelm.numerics.arrays import Floats, Integers, Mask, spans
+from daskelm.numerics.threads import map_solves
+
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -135,16 +138,19 @@ def can_validate(folds: Folds) -> bool:
     return sum(fold.count > 0 for fold in folds) > 1
 
 
-def splits(folds: Folds) -> Iterator[tuple[int, Summary, Summary]]:
-    """For each fold with rows: its index, the summary of the other folds, and its own."""
+def map_splits(function: Callable[[Summary, Summary], R], folds: Folds) -> dict[int, R]:
+    """function(the other folds, the fold) for each fold that can be held out, by its index."""
     total = pooled(folds)
-    for index, held_out in enumerate(folds):
-        if 0 < held_out.count < total.count:
-            if held_out.weight <= 0.9 * total.weight:
-                training = total._combine(held_out, -1)
-            else:  # subtraction would cancel
-                training = pooled(fold for fold in folds if fold is not held_out)
-            yield index, training, held_out
+
+    def apply(index: int) -> R:
+        if folds[index].weight <= 0.9 * total.weight:
+            training = total._combine(folds[index], -1)
+        else:  # subtraction would cancel
+            training = pooled(folds[:index] + folds[index + 1 :])
+        return function(training, folds[index])
+
+    indices = [index for index, fold in enumerate(folds) if 0 < fold.count < total.count]
+    return dict(zip(indices, map_solves(apply, indices, total.n_nodes), strict=True))
 
 
 def add_outer(matrix: Floats, left: Floats, right: Floats) -> None:

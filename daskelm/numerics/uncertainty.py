@@ -11,7 +11,7 @@ from daskelm.numerics.backend import Backend
 from daskelm.numerics.kernel import Batch
 from daskelm.numerics.outputs import Network
 from daskelm.numerics.ridge import Solution, factorise, smallest_alpha, solve_ridge
-from daskelm.numerics.summary import Folds, Summary, can_validate, pooled, splits
+from daskelm.numerics.summary import Folds, Summary, can_validate, map_splits, pooled
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,10 @@ def held_out_outputs(network: Network, alpha: float, folds: Folds, sample: Batch
     """Outputs for training rows, as if each row's fold, or else the row itself, were left out."""
     outputs = network.outputs(sample.x)
     if sample.fold is not None and can_validate(folds):
-        for index, training, _ in splits(folds):
-            solution, _ = solve_ridge(training, alpha, network.backend)
+        solved = map_splits(
+            lambda training, _: solve_ridge(training, alpha, network.backend)[0], folds
+        )
+        for index, solution in solved.items():
             rows = sample.fold == index
             outputs[rows] = network.hidden(sample.x[rows]) @ solution.coef + solution.intercept
         return outputs

@@ -1,7 +1,6 @@
 """Numbered commits. Claiming the next number is atomic, so a store always holds one whole model."""
 
 import json
-import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
@@ -19,7 +18,9 @@ from daskelm.errors import (
     StoreError,
     StoreExistsError,
 )
-from daskelm.store.items import Item, Writer, fsync
+from daskelm.store.chunks import group_metadata
+from daskelm.store.files import create_file
+from daskelm.store.items import Item, Writer
 
 FORMAT_VERSION = 1
 _KINDS = ("commits", "schema", "nodes", "statistics", "outputs", "rows", "hidden")
@@ -149,18 +150,7 @@ def _cleaning_up(transaction: Transaction) -> Iterator[Transaction]:
 
 
 def _write_group(folder: Path, attributes: dict[str, Any]) -> None:
-    """Create a Zarr group atomically and durably; FileExistsError if there is one."""
-    document = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f"{uuid4().hex}.partial"
-    try:
-        draft.write_text(document, encoding="ascii")
-        fsync(draft)
-        os.link(draft, folder / "zarr.json")
-    finally:
-        draft.unlink(missing_ok=True)
-    fsync(folder)
-    fsync(folder.parent)
+    create_file(folder / "zarr.json", group_metadata(attributes))
 
 
 def _read_commit(root: Path, generation: int) -> Commit:

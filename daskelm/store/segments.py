@@ -10,12 +10,13 @@ from dask.typing import Key
 
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
-from daskelm.numerics.arrays import HostArray, Integers, Precision
+from daskelm.numerics.arrays import HostArray, Integers, Precision, spans
 from daskelm.numerics.layer import hidden_dtype
 from daskelm.numerics.nodes import NodeBlock
-from daskelm.store.items import ArraySpec, Item, Writer
+from daskelm.store.chunks import ArraySpec
+from daskelm.store.items import Item, Writer
 
-HIDDEN_CHUNK_ROWS = 8192
+_HIDDEN_CHUNK_ROWS = 8192
 _DIMS = {"x": ("row", "feature"), "y": ("row", "target")}
 
 
@@ -104,17 +105,17 @@ class StoredSegment:
         """How many of the leading blocks have their H kept."""
         return next((i for i, b in enumerate(blocks) if b.key not in self.hidden), len(blocks))
 
-    def read_hidden(self, blocks: Sequence[NodeBlock], rows: slice) -> list[HostArray]:
-        """H, as (node, row), of each of those blocks."""
+    def read_hidden(self, blocks: Sequence[NodeBlock], chunk: int) -> list[HostArray]:
+        """One chunk of H, as (node, row), of each of those blocks."""
         kept = blocks[: self.count_kept(blocks)]
-        return [self.hidden[block.key].read("h", (slice(None), rows)) for block in kept]
+        return [self.hidden[block.key].read("h", (0, chunk)) for block in kept]
 
     def with_hidden(self, more: Mapping[str, Item]) -> "StoredSegment":
         return replace(self, hidden={**self.hidden, **more})
 
     @property
     def _n_stored(self) -> int:
-        return self.item.arrays["x"][1][0]
+        return self.item.arrays["x"].shape[0]
 
     def _positions(self) -> Integers:
         if self.picked is not None and not self.picked_are_dropped:
@@ -149,6 +150,16 @@ def as_source(segments: Sequence[Segment]) -> Source:
     return Source(tuple(segments), size, in_memory=in_memory)
 
 
+def hidden_chunks(n_rows: int) -> list[slice]:
+    """The rows in each chunk of a segment's H."""
+    return spans(n_rows, _hidden_spec(1, n_rows, "int8").chunks[1])
+
+
+def _hidden_spec(n_nodes: int, n_rows: int, precision: Precision) -> ArraySpec:
+    limits = [None, _HIDDEN_CHUNK_ROWS]
+    return ArraySpec.of(("node", "row"), (n_nodes, n_rows), hidden_dtype(precision), limits)
+
+
 class HiddenWriter:
     """Stores one segment's H for some blocks, a chunk of rows at a time."""
 
@@ -158,23 +169,19 @@ class HiddenWriter:
         self.dtype = hidden_dtype(precision)
         self.sizes = [len(block) for block in blocks]
         self.items = {
-            block.key: writer.create("hidden", {"h": self._spec(len(block), n_rows)})
+            block.key: writer.create("hidden", {"h": _hidden_spec(len(block), n_rows, precision)})
             for block in blocks
         }
-
-    def _spec(self, n_nodes: int, n_rows: int) -> ArraySpec:
-        chunks = (n_nodes, HIDDEN_CHUNK_ROWS)
-        return ArraySpec(("node", "row"), (n_nodes, n_rows), self.dtype, chunks)
 
     def empty(self, rows: slice) -> HostArray:
         return np.empty((sum(self.sizes), rows.stop - rows.start), self.dtype)
 
-    def write(self, rows: slice, h: HostArray) -> None:
+    def write(self, chunk: int, h: HostArray) -> None:
         by_block = np.split(h, np.cumsum(self.sizes)[:-1])
         for item, values in zip(self.items.values(), by_block, strict=True):
-            item.fill("h", (slice(None), rows), values)
+            item.fill("h", (0, chunk), values)
 
     def finish(self) -> dict[str, Item]:
         for item in self.items.values():
-            item.sync()
+            item.finish()
         return self.items

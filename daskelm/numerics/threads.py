@@ -1,9 +1,10 @@
 """One BLAS thread per task, since the tasks themselves fill the cores."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+_MIDDLING = range(129, 2049)  # nodes
 
 
 def thread_count() -> int:
@@ -62,6 +64,34 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return [function(item) for item in items]
     with thread_pool(n_threads) as pool:
         return list(pool.map(function, items))
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
+    """Like `map`, but with up to `n_threads` results in the making while the caller works."""
+    if not n_threads:
+        yield from map(function, items)
+        return
+    with thread_pool(n_threads) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > n_threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def blas_for(n_nodes: int) -> AbstractContextManager[None]:
+    """The BLAS threads that suit one system of this size."""
+    return one_blas_thread() if n_nodes in _MIDDLING and n_nodes <= 1024 else nullcontext()
+
+
+def map_solves(function: Callable[[T], R], items: Sequence[T], n_nodes: int) -> list[R]:
+    """Middling systems go one to a thread: BLAS shares out only large ones well."""
+    if n_nodes not in _MIDDLING:
+        return [function(item) for item in items]
+    with one_blas_thread():
+        return map_in_threads(function, items)
 
 
 @cache
