@@ -88,12 +88,16 @@ class Table:
         return self.columns["x"].shape[0] if has_length(self.columns["x"]) else None
 
     @property
+    def row_bytes(self) -> int:
+        return sum(map(row_bytes, self.columns.values()))
+
+    @property
     def y_shape(self) -> tuple[int, ...]:
         return tuple(self.columns["y"].shape[1:])
 
     def source(self, n_parts: int) -> Source:
         """Cut into at least about `n_parts`, such that each chunk is read once."""
-        size, arrays = sum(map(row_bytes, self.columns.values())), self.columns.values()
+        size, arrays = self.row_bytes, self.columns.values()
         pieces: dict[str, Sequence[_Piece]] = {}
         collections = []
         if self.n_rows is None:

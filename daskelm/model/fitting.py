@@ -50,14 +50,13 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     settings, n_nodes, n_features = plan.settings, plan.n_hidden + plan.reserve, table.n_features
     sizes = n_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
     Footprint(*sizes, settings.keep == "hidden").effort()
-    source = source_of(table, n_nodes)
     keep: Callable[[Rows], Segment] | None = None
     short = plan.scaling is None and (table.n_rows or np.inf) < (
         BUFFER_ROWS if plan.streaming else _TINY_FIT
     )
     if writer and settings.keep != "statistics":
         hidden_bytes = n_nodes if settings.keep == "hidden" else 0
-        size = (table.n_rows or 0) * (source.row_bytes + 8 + hidden_bytes)
+        size = (table.n_rows or 0) * (table.row_bytes + 8 + hidden_bytes)
         require_disk(writer.root, size, 'Pass keep="statistics", so that no rows are stored.')
         keep = partial(write_segment, writer=writer)
     elif short and not writer:
@@ -65,6 +64,7 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     chooses = settings.precision == "auto" and not plan.streaming
     pilot_rows = precision.pilot_rows(table.n_rows, n_nodes, n_features) if chooses else 0
     scan = Scan(plan.schema.task, plan.class_weight is not None, pilot_rows, keep)
+    source = source_of(table, n_nodes)
     found = run_pass(scan, source, "Copying rows" if writer and keep else "Scanning rows")
 
     schema = _completed_schema(plan, found)
