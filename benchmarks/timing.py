@@ -2,6 +2,8 @@
 
 import argparse
 import gc
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,6 +34,17 @@ def race(contenders, rounds=3):
             )
             best[name] = min(taken, best.get(name, (np.inf,))[0]), result
     return best
+
+
+def measured(command):
+    """A command's seconds and peak MiB. A small parent starts it, since peaks are inherited."""
+    parent = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    taken, peak = seconds(lambda: subprocess.check_output([sys.executable, "-c", parent, *command]))
+    return taken, int(peak) // (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def rmse(predicted, true):

@@ -69,10 +69,10 @@ def parallelism() -> int:
 def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = None) -> R:
     effort = effort or Effort()
     with track(label, source.n_rows) as advance:
-        if len(source.parts) <= 1 and not source.collections:
-            return job.run(_visits(list(enumerate(source.parts)), (), advance))
         scheduler = None if source.in_memory else get_scheduler()
         if scheduler is None or scheduler is dask.threaded.get:
+            if len(source.parts) <= 1 and not source.collections:
+                return job.run(_visits(list(enumerate(source.parts)), (), advance))
             return _run_in_threads(job, source, effort, advance)
         tasks = _share_out(source, effort, parallelism())
         graph, leaves, root = _build_graph(job, source, tasks, None)

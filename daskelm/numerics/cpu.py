@@ -43,10 +43,10 @@ class CpuBackend(Backend):
         return onnx_ops.round_to_levels(h, low, step)
 
     def product(self, a: HostArray, b: HostArray) -> HostArray:
-        return onnx_ops.product(a, b) if _suits_onnx(*a.shape, len(b)) else a @ b.T
+        return onnx_ops.product(a, b) if _suits_onnx(a, len(b)) else a @ b.T
 
     def matmul(self, a: HostArray, b: HostArray) -> HostArray:
-        return onnx_ops.matmul(a, b) if _suits_onnx(*a.shape, b.shape[1]) else a @ b
+        return onnx_ops.matmul(a, b) if _suits_onnx(a, b.shape[1]) else a @ b
 
     def level_product(self, a: HostArray, b: HostArray) -> HostArray:
         if not _levels_are_exact():
@@ -78,8 +78,8 @@ class CpuBackend(Backend):
         return reduce_to_band(matrix)
 
 
-def _suits_onnx(height: int, depth: int, width: int) -> bool:
-    return _IS_X86 and height * depth * width >= _SMALL_PRODUCT and min(height, width) > 4
+def _suits_onnx(left: HostArray, width: int) -> bool:
+    return _IS_X86 and left.size * width >= _SMALL_PRODUCT and min(len(left), width) > 4
 
 
 @cache
