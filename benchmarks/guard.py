@@ -13,7 +13,7 @@ N_TEST = 5000
 
 
 def _problem(random, n_rows):
-    """Correlated inputs, some with heavy tails; targets from smooth to rough, and clean to noisy."""
+    """Correlated inputs, some heavy-tailed; targets from smooth to rough, and clean to noisy."""
     n_features = int(random.choice([8, 12, 20, 40, 90]))
     shape = n_rows + N_TEST, n_features
     x = random.standard_t(3, shape) if random.random() < 0.3 else random.normal(size=shape)

@@ -7,9 +7,9 @@ import numpy as np
 from benchmarks.timing import header, race, row, run_sections
 from daskelm.numerics.arrays import PRECISIONS
 from daskelm.numerics.cpu import CPU
+from daskelm.numerics.drawing.recipes import Recipe, Survey
 from daskelm.numerics.kernel import Batch, Kernel, KernelPlan
 from daskelm.numerics.layer import Layer
-from daskelm.numerics.nodes import draw_blocks
 from daskelm.numerics.scaling import Moments
 from daskelm.numerics.threads import one_blas_thread
 from datasets import synthetic
@@ -31,7 +31,10 @@ def share(_):
     header("nodes", "arithmetic", "kernel", "peak", "share")
     for n_nodes, n_rows in [(1024, 131_072), (4096, 32_768)]:
         x, y = synthetic.generate(n_rows)
-        layer = Layer(Moments.of(x, None).scaling(), draw_blocks(0, 0, n_nodes, 90, "tanh"))
+        layer = Layer(
+            Moments.of(x, None).scaling(),
+            Recipe("tanh", "random", 0).draw(0, n_nodes, Survey(90, 90)),
+        )
         for precision in PRECISIONS:
             kernel = Kernel(KernelPlan(layer, precision, CPU, 1))
             ours = partial(kernel.add, Batch(x, y[:, None]))

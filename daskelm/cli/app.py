@@ -27,6 +27,8 @@ Rows = Annotated[str | None, Option("--data", help="The training rows, if the mo
 Ids = Annotated[str, Option(help="Node ids and ranges, such as 3,17,100-199.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result at that path.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Activation = Annotated[str | None, Option(help="tanh, sigmoid, relu, fourier or rbf.")]
+Init = Annotated[str | None, Option(help="guided, random, normal or sobol.")]
 Device = Annotated[str, Option(help="cpu or cuda.")]
 
 
@@ -74,7 +76,12 @@ def fit(
     weight: Weight = None,
     folds: Folds = None,
     cv: Annotated[int | None, Option(help="The number of folds to keep statistics for.")] = None,
-    activation: Annotated[str, Option(help="tanh, sigmoid or relu.")] = "tanh",
+    activation: Annotated[str, Option(help="tanh, sigmoid, relu, fourier or rbf.")] = "tanh",
+    init: Annotated[str, Option(help="random, normal, sobol or ltdahp.")] = "random",
+    weight_scale: Annotated[float, Option(help="Multiplies the hidden weights.")] = 1.0,
+    direct_links: Annotated[
+        bool, Option("--direct-links", help="Make the inputs nodes too.")
+    ] = False,
     alpha: Annotated[str, Option(help="The ridge, or auto.")] = "auto",
     reserve: Annotated[int, Option(help="Spare nodes, which can be added with no pass.")] = 0,
     precision: Annotated[str, Option(help="auto, int8, float32 or float64.")] = "auto",
@@ -101,6 +108,7 @@ def fit(
         n_hidden=nodes, activation=activation, alpha=_alpha(alpha), reserve=reserve, cv=cv
     )
     estimator.set_params(precision=precision, device=device, random_state=seed)
+    estimator.set_params(init=init, weight_scale=weight_scale, direct_links=direct_links)
     if balanced:
         estimator.set_params(class_weight="balanced")
     estimator.fit(**rows, store=model, keep=keep, overwrite=overwrite)
@@ -111,6 +119,9 @@ def fit(
 def add_nodes(
     model: Model,
     count: Annotated[int, Argument(metavar="COUNT")],
+    activation: Activation = None,
+    init: Init = None,
+    weight_scale: Annotated[float | None, Option(help="Multiplies the hidden weights.")] = None,
     data: Rows = None,
     target: Target = None,
     weight: Weight = None,
@@ -119,7 +130,9 @@ def add_nodes(
 ) -> None:
     """Add hidden nodes, without the original data."""
     estimator = _open(model, device)
-    _report(estimator.add_nodes(count, **_rows(estimator, data, target, weight, folds)))
+    rows = _rows(estimator, data, target, weight, folds)
+    estimator.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
+    _report(estimator)
 
 
 @app.command()
@@ -188,6 +201,8 @@ def prune(model: Model, keep: Annotated[int, Option(help="How many nodes to keep
 def grow(
     model: Model,
     max_nodes: Annotated[int, Option(help="The most nodes to try.")] = 4096,
+    activation: Activation = None,
+    init: Init = None,
     data: Rows = None,
     target: Target = None,
     weight: Weight = None,
@@ -198,7 +213,8 @@ def grow(
     from daskelm.cli import reports
 
     estimator = _open(model, device)
-    estimator.grow(max_nodes, **_rows(estimator, data, target, weight, folds))
+    rows = _rows(estimator, data, target, weight, folds)
+    estimator.grow(max_nodes, **rows, activation=activation, init=init)
     reports.print_growth(estimator.history_[-1]["errors"])
     _report(estimator)
 

@@ -18,10 +18,14 @@ class Sample:
     rows: Rows | None = None
     priority: Keys | None = None
 
-    def adding(self, rows: Rows, first_position: int) -> "Sample":
-        if not self.size:
+    def adding(self, rows: Rows, first_position: int | None) -> "Sample":
+        """Without a position, rows are drawn by identity: in any order, and each at most once."""
+        if not self.size or not len(rows):
             return self
-        priority = scramble(np.arange(first_position, first_position + len(rows), dtype=np.uint64))
+        if first_position is None:
+            priority = scramble(rows.identities())
+        else:
+            priority = scramble(np.uint64(first_position) + np.arange(len(rows), dtype=np.uint64))
         if self.priority is not None and len(self.priority) == self.size:
             contenders = np.flatnonzero(priority < self.priority.max())
             rows, priority = rows[contenders], priority[contenders]
@@ -45,5 +49,5 @@ class Sample:
         return self._lowest(rows, np.concatenate([self.priority, other.priority]))
 
     def _lowest(self, rows: Rows, priority: Keys) -> "Sample":
-        kept = np.argpartition(priority, min(self.size, len(rows)) - 1)[: self.size]
+        kept = np.unique(priority, return_index=True)[1][: self.size]
         return Sample(self.size, rows[kept], priority[kept])

@@ -14,7 +14,7 @@ from daskelm.inputs import labels
 from daskelm.inputs.chunking import most_rows, row_bytes
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import MAX_CLASSES, MAX_FOLDS, Task, require_classes, require_few
-from daskelm.numerics.arrays import HostArray, spans
+from daskelm.numerics.arrays import Floats, HostArray, spans
 from daskelm.numerics.scaling import Moments
 
 _LARGEST = 1e60
@@ -29,6 +29,7 @@ class Findings:
     fold_labels: HostArray | None = None
     weight_range: tuple[float, float] = (np.inf, 0.0)
     segments: tuple[Any, ...] = ()
+    extent: Floats | None = None  # (2, column): the lowest and highest values
 
     @property
     def n_rows(self) -> int:
@@ -41,12 +42,16 @@ class Scan:
     by_class: bool = False  # class weights will be applied to the moments afterwards
     sample_size: int = 0
     keep: Callable[[Rows], Any] | None = None  # makes a segment
+    samples_by_identity: bool = False
+    finds_extent: bool = False
 
     def run(self, visits: Iterator[Visit]) -> Findings:
         found = Findings(Sample(self.sample_size))
         for visit in visits:
             rows = visit.read()
-            sample = found.sample.adding(rows, visit.index << 40) if len(rows) else found.sample
+            sample = found.sample.adding(
+                rows, None if self.samples_by_identity else visit.index << 40
+            )
             found = self._joined(found, self._examine(rows), sample)
         return found
 
@@ -72,8 +77,9 @@ class Scan:
         if self.keep:
             runs = spans(len(rows), 2 * most_rows(row_bytes(rows.x) + row_bytes(rows.y)))
             segments = tuple(self.keep(rows[run]) for run in runs)
+        extent = _extent(rows.x) if self.finds_extent else None
         return Findings(
-            Sample(0), (len(rows),), moments, classes, fold_labels, weight_range, segments
+            Sample(0), (len(rows),), moments, classes, fold_labels, weight_range, segments, extent
         )
 
     def _joined(self, first: Findings, second: Findings, sample: Sample) -> Findings:
@@ -84,6 +90,7 @@ class Scan:
         fold_labels = _union(first.fold_labels, second.fold_labels)
         _require_few_labels(classes, fold_labels)
         lows, highs = zip(first.weight_range, second.weight_range, strict=True)
+        extents = [found.extent for found in (first, second) if found.extent is not None]
         return Findings(
             sample,
             first.counts + second.counts,
@@ -92,7 +99,12 @@ class Scan:
             fold_labels,
             (min(lows), max(highs)),
             first.segments + second.segments,
+            _extent(np.concatenate(extents)) if extents else None,
         )
+
+
+def _extent(x: HostArray) -> Floats:
+    return np.array([np.fmin.reduce(x), np.fmax.reduce(x)], np.float64)
 
 
 def _require_moderate(rows: Rows, moments: Iterable[Moments], task: Task) -> None:

@@ -1,7 +1,9 @@
 """The main pass: feed the kernel, reading and writing kept H on the way."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from daskelm.engine.reduction import Visit
 from daskelm.engine.sampling import Sample
@@ -84,6 +86,26 @@ class Draw:
         for visit in visits:
             rows, first = visit.read(), self.first_positions[visit.index]
             sample = sample.adding_learned(rows, self.schema.batch(rows), first)
+        return sample
+
+    def merge(self, first: Sample, second: Sample) -> Sample:
+        return first + second
+
+
+@dataclass(frozen=True)
+class DrawFromFolds:
+    """A sample by identity, from some of the folds."""
+
+    schema: Schema
+    folds: tuple[int, ...]
+    size: int
+
+    def run(self, visits: Iterator[Visit]) -> Sample:
+        sample = Sample(self.size)
+        for visit in visits:
+            rows = visit.read().with_identities()
+            chosen = np.isin(np.asarray(self.schema.batch(rows).fold), self.folds)
+            sample = sample.adding(replace(rows, fold=None)[chosen], None)
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:

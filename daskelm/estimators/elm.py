@@ -13,7 +13,8 @@ from daskelm.inputs.labels import checked_labels
 from daskelm.inputs.schema import MAX_FOLDS, Schema, Task, require_few
 from daskelm.inputs.source import Table
 from daskelm.inputs.splits import with_split_folds
-from daskelm.model import fitting, nodes, rows, selection
+from daskelm.model import drawing, fitting, nodes, rows, selection
+from daskelm.model.growth import Addition, Growth
 from daskelm.model.settings import (
     KEEPS,
     Settings,
@@ -29,6 +30,7 @@ from daskelm.model.state import Model
 from daskelm.numerics.activations import ACTIVATIONS
 from daskelm.numerics.arrays import PRECISIONS, HostArray
 from daskelm.numerics.devices import backend_for
+from daskelm.numerics.drawing.recipes import Recipe
 from daskelm.store.items import Writer
 
 
@@ -41,7 +43,10 @@ class ELM(Fitted):
         n_hidden: int = 1024,
         *,
         activation: str = "tanh",
-        init: str = "random",
+        init: Any = "random",
+        weight_scale: float = 1.0,
+        direct_links: bool = False,
+        n_thresholds: int = 3,
         alpha: float | str = "auto",
         reserve: int = 0,
         cv: Any = None,
@@ -54,6 +59,9 @@ class ELM(Fitted):
         self.n_hidden = n_hidden
         self.activation = activation
         self.init = init
+        self.weight_scale = weight_scale
+        self.direct_links = direct_links
+        self.n_thresholds = n_thresholds
         self.alpha = alpha
         self.reserve = reserve
         self.cv = cv
@@ -115,14 +123,21 @@ class ELM(Fitted):
         y: Any = None,
         sample_weight: Any = None,
         folds: Any = None,
+        *,
+        activation: str | None = None,
+        init: Any = None,
+        weight_scale: float | None = None,
     ) -> Self:
         """Add nodes: from the reserve, which reads no rows, and then new ones.
 
         New nodes take one pass over the kept rows; where none are kept, pass the training rows.
+        With `activation`, `init` or `weight_scale` all are new, and of that kind. init="guided"
+        chooses nodes that fit what the model still gets wrong.
         """
         count = checked_count(n_nodes, "The number of nodes to add", 0)
         table = self._training_rows(X, y, sample_weight, folds)
-        return self._change("add nodes", partial(nodes.add_nodes, count=count, table=table))
+        addition = Addition(activation, init, weight_scale)
+        return self._change("add nodes", partial(addition.apply, count=count, table=table))
 
     def remove_nodes(self, ids: Any) -> Self:
         """Park the nodes with these ids. Their statistics stay, so no row is read."""
@@ -170,24 +185,26 @@ class ELM(Fitted):
         sample_weight: Any = None,
         folds: Any = None,
         *,
+        activation: str | None = None,
+        init: str | None = None,
         step: int | None = None,
         patience: int = 2,
         tol: float = 1e-3,
     ) -> Self:
         """Add blocks of nodes while the validation error falls, and keep the best size.
 
-        A block has `step` nodes, by default half as many as there are. Growth stops after
+        The reserve is tried first, and then guided nodes, unless `init` names a kind. A block has
+        `step` nodes, by default half as many as there are, up to 1024. Growth stops after
         `patience` blocks in a row that gain less than the share `tol`. Rows are as in `add_nodes`.
         """
-        growth = partial(
-            selection.grow,
-            table=self._training_rows(X, y, sample_weight, folds),
-            max_nodes=checked_count(max_nodes, "max_nodes"),
-            step=None if step is None else checked_count(step, "step"),
-            patience=checked_count(patience, "patience"),
-            tol=checked_amount(tol, "tol"),
+        growth = Growth(
+            checked_count(max_nodes, "max_nodes"),
+            None if step is None else checked_count(step, "step"),
+            checked_count(patience, "patience"),
+            checked_amount(tol, "tol"),
+            Addition(activation, init),
         )
-        return self._update(growth)
+        return self._update(partial(growth, table=self._training_rows(X, y, sample_weight, folds)))
 
     def _start(self, *arguments: Any) -> Self:
         super()._start(*arguments)
@@ -218,17 +235,7 @@ class ELM(Fitted):
     def _plan(
         self, X: Any, y: Any, sample_weight: Any, folds: Any
     ) -> tuple[fitting.FitPlan, Table]:
-        settings = Settings(
-            checked_choice(self.activation, "activation", ACTIVATIONS),
-            checked_choice(self.init, "init", ["random"]),
-            checked_seed(self.random_state),
-            checked_alpha(self.alpha),
-            checked_choice(self.precision, "precision", ("auto", *PRECISIONS)),
-            checked_choice(self.solver, "solver", ["cholesky"]),
-            "statistics",
-        )
-        if settings.precision == "int8" and not ACTIVATIONS[settings.activation].bounds:
-            raise InputError(f'precision="int8" needs a bounded activation, not {self.activation}.')
+        settings, recipe = self._settings()
         table = Table.of(as_features(X), y, sample_weight, folds, labels=self._labels)
         n_folds = 1
         if folds is None and is_whole(self.cv):
@@ -240,12 +247,35 @@ class ELM(Fitted):
         plan = fitting.FitPlan(
             settings,
             Schema(task, table.y_shape, table.feature_names, name_of(y), hashed_folds=n_folds),
-            checked_count(self.n_hidden, "n_hidden"),
+            recipe,
+            bool(self.direct_links),
+            len(recipe.given[1]) if recipe.given else checked_count(self.n_hidden, "n_hidden"),
             checked_count(self.reserve, "reserve", 0),
             checked_scaling(self.scaling, table.n_features),
             backend_for(self.device),
         )
         return plan, with_split_folds(table, self.cv)
+
+    def _settings(self) -> tuple[Settings, Recipe]:
+        settings = Settings(
+            checked_choice(self.activation, "activation", ACTIVATIONS),
+            "random",
+            checked_seed(self.random_state),
+            checked_alpha(self.alpha),
+            checked_choice(self.precision, "precision", ("auto", *PRECISIONS)),
+            checked_choice(self.solver, "solver", ["cholesky"]),
+            "statistics",
+            drawing.checked_scale(self.weight_scale),
+            checked_count(self.n_thresholds, "n_thresholds", 2),
+        )
+        recipe = drawing.recipe_for(settings, init=self.init)
+        if recipe.init == "guided":
+            raise InputError("Guided nodes need a model to guide them. Fit one, and call grow().")
+        if self.reserve and recipe.init in ("ltdahp", "given"):
+            raise InputError("These nodes form one whole set, so there can be no reserve of more.")
+        if checked_choice(self.direct_links, "direct_links", [False, True]):
+            drawing.recipe_for(settings, "identity")  # the precision must suit them too
+        return replace(settings, init=recipe.init), recipe
 
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> Table | None:
         if X is None and y is None:

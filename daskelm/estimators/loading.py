@@ -29,4 +29,4 @@ def load(path: PathLike, mode: str = "r", *, device: Any = "cpu") -> Any:
 def _restored(name: str, value: Any) -> Any:
     if isinstance(value, dict):
         return dict(value["pairs"])
-    return tuple(value) if name == "scaling" and isinstance(value, list) else value
+    return tuple(value) if name in ("scaling", "init") and isinstance(value, list) else value

@@ -17,8 +17,12 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELM):  # type: ignore[misc]
     Parameters
     ----------
     n_hidden : the number of hidden nodes.
-    activation : "tanh", "sigmoid" or "relu".
-    init : how the nodes are drawn: "random".
+    activation : "tanh", "sigmoid", "relu", "fourier", "rbf" or "identity".
+    init : how the nodes are drawn: "random", "normal", "sobol", "ltdahp", or your own
+        (weights, biases), of shapes (feature, node) and (node,), which also set the number.
+    weight_scale : multiplies the hidden weights; larger values give steeper or narrower nodes.
+    direct_links : whether the scaled inputs are nodes too (RVFL).
+    n_thresholds : the nodes along each direction, for init="ltdahp".
     alpha : the ridge, or "auto" to choose it from the statistics, again after each update.
     reserve : spare nodes to summarise now, so that adding them later reads no rows.
     cv : None, a number of folds, a splitter, or splits whose test sets partition the rows.

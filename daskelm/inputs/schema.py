@@ -27,6 +27,8 @@ class Schema:
     class_weight: Floats | None = None
     hashed_folds: int = 1  # a row with no fold label goes to fold (identity mod this)
     fold_labels: HostArray | None = None  # in the order of the folds
+    holds_out_one_in: int = 0  # if set, this share of the rows, by identity, is fold 1 of 2
+    spent_folds: tuple[int, ...] = ()  # whose rows have guided nodes, and so cannot validate them
 
     @property
     def n_targets(self) -> int:
@@ -63,7 +65,9 @@ class Schema:
             return labels.known_positions(rows.fold, self.fold_labels, "fold label")
         if self.hashed_folds == 1:
             return None
-        return (rows.identities() % np.uint64(self.hashed_folds)).astype(np.int64)
+        period = np.uint64(self.holds_out_one_in or self.hashed_folds)
+        remainders = (rows.identities() % period).astype(np.int64)
+        return np.where(remainders, 0, 1) if self.holds_out_one_in else remainders
 
     def with_classes(self, seen: HostArray) -> "Schema":
         """Know `seen` too. A new class has weight 1."""

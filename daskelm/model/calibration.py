@@ -8,8 +8,8 @@ from daskelm.engine.sampling import Sample
 from daskelm.inputs.identity import Keys
 from daskelm.inputs.schema import Schema
 from daskelm.numerics.outputs import Network
-from daskelm.numerics.summary import Folds
 from daskelm.numerics.uncertainty import fit_sharpness, held_out_outputs
+from daskelm.numerics.validation import Splits
 
 _FEWEST_ROWS = 200
 
@@ -22,7 +22,8 @@ def sample_size(schema: Schema) -> int:
 class Calibration:
     """A sample of the rows seen in this process, which is never saved, and a number that is."""
 
-    relative: float = 1.0  # the calibrated slope, as a multiple of what the summary suggests
+    # The last calibrated slope. It barely moves with the nodes or the number of rows.
+    sharpness: float = 5.0
     sample: Sample = Sample(0)
     n_offered: int = 0  # the rows from which the sample was drawn
 
@@ -31,15 +32,17 @@ class Calibration:
         return size >= min(_FEWEST_ROWS, n_rows) and 4 * self.n_offered >= n_rows
 
     def adding(self, sample: Sample, n_offered: int) -> "Calibration":
-        return Calibration(self.relative, self.sample + sample, self.n_offered + n_offered)
+        return Calibration(self.sharpness, self.sample + sample, self.n_offered + n_offered)
 
     def without(self, keys: Keys) -> "Calibration":
         if self.sample.rows is None:
             return self
         return replace(self, sample=self.sample[~np.isin(self.sample.rows.identities(), keys)])
 
-    def fit(self, schema: Schema, network: Network, alpha: float, folds: Folds) -> float:
+    def fit(self, schema: Schema, network: Network, alpha: float, splits: Splits) -> float:
         rows = self.sample.rows
         assert rows is not None
         batch = replace(schema.batch(replace(rows, fold=None)), fold=rows.fold)
-        return fit_sharpness(held_out_outputs(network, alpha, folds, batch), batch)
+        if batch.fold is not None and (clean := np.isin(batch.fold, splits.held_out)).any():
+            batch = batch[np.flatnonzero(clean)]
+        return fit_sharpness(held_out_outputs(network, alpha, splits, batch), batch)

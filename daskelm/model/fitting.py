@@ -13,14 +13,14 @@ from daskelm.engine.scan import Findings, Scan
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
-from daskelm.model import precision
+from daskelm.model import drawing, precision
 from daskelm.model.passes import moments_of, rebuilt, source_of
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model, Status
-from daskelm.numerics.arrays import HostArray
+from daskelm.numerics.arrays import HostArray, Precision
 from daskelm.numerics.backend import Backend
+from daskelm.numerics.drawing.recipes import Recipe, direct_links
 from daskelm.numerics.layer import Layer
-from daskelm.numerics.nodes import draw_blocks
 from daskelm.numerics.scaling import Scaling
 from daskelm.numerics.threads import one_blas_thread
 from daskelm.store.items import Writer
@@ -37,6 +37,8 @@ class FitPlan:
 
     settings: Settings
     schema: Schema  # as far as it is known before reading
+    recipe: Recipe
+    direct_links: bool
     n_hidden: int
     reserve: int
     scaling: Scaling | None  # None to standardise
@@ -47,7 +49,8 @@ class FitPlan:
 
 
 def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
-    settings, n_nodes, n_features = plan.settings, plan.n_hidden + plan.reserve, table.n_features
+    settings, n_drawn, n_features = plan.settings, plan.n_hidden + plan.reserve, table.n_features
+    n_nodes = n_drawn + plan.direct_links * n_features
     sizes = n_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
     Footprint(*sizes, settings.keep == "hidden").effort()
     keep: Callable[[Rows], Segment] | None = None
@@ -64,14 +67,18 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     chooses = settings.precision == "auto" and not plan.streaming
     pilot_rows = precision.pilot_rows(table.n_rows, n_nodes, n_features) if chooses else 0
     scan = Scan(plan.schema.task, plan.class_weight is not None, pilot_rows, keep)
+    scan = drawing.surveying(scan, plan.recipe, n_drawn)
     source = source_of(table, n_nodes)
     found = run_pass(scan, source, "Copying rows" if writer and keep else "Scanning rows")
 
     schema = _completed_schema(plan, found)
     moments = moments_of(found, schema)
-    blocks = draw_blocks(settings.seed, 0, n_nodes, n_features, settings.activation)
-    layer = Layer(plan.scaling or moments.scaling(), blocks)
-    if settings.precision == "auto":
+    layer = _drawn_layer(plan, plan.scaling or moments.scaling(), found)
+    status = np.full(len(layer), Status.ACTIVE, np.uint8)
+    status[len(layer) - plan.reserve :] = Status.RESERVE
+    if settings.precision == "auto" and not chooses:
+        precisions: list[Precision] = ["float64"]
+    elif settings.precision == "auto":
         with one_blas_thread():  # idle BLAS threads would spin through the start of the pass
             precisions = precision.attempts(layer, schema, found, plan.backend)
     else:
@@ -80,10 +87,8 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
         settings,
         schema,
         layer,
-        np.repeat(
-            np.array([Status.ACTIVE, Status.RESERVE], np.uint8), [plan.n_hidden, plan.reserve]
-        ),
-        n_nodes,
+        status,
+        len(layer),
         Ledger(found.n_rows, moments.weight, precisions[0]),
         Deferred(tuple),
         found.segments if keep else None,
@@ -104,6 +109,13 @@ def without_spent_buffer(model: Model) -> Model:
         return model
     may_change = model.layer.scaling.constant.any() and model.ledger.n_rows < BUFFER_ROWS
     return model if may_change else replace(model, segments=None)
+
+
+def _drawn_layer(plan: FitPlan, scaling: Scaling, found: Findings) -> Layer:
+    count = plan.n_hidden + plan.reserve
+    survey = drawing.survey(scaling, plan.recipe, count, found)
+    links = direct_links(survey.n_features) if plan.direct_links else ()
+    return Layer(scaling, links + plan.recipe.draw(sum(map(len, links)), count, survey))
 
 
 def _completed_schema(plan: FitPlan, found: Findings) -> Schema:

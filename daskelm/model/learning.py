@@ -14,7 +14,7 @@ from daskelm.inputs.chunking import PART_BYTES
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
-from daskelm.model import passes
+from daskelm.model import drawing, passes
 from daskelm.model.backlog import BACKLOG_ROWS, queued
 from daskelm.model.fitting import SCALING_ROWS
 from daskelm.model.state import Deferred, Model
@@ -121,10 +121,12 @@ def _rescaled(model: Model, batch: Moments) -> Model | None:
             "so the model ignores it, but it varies now. Nothing was changed. Start again with "
             "scaling=(mean, scale), or fit with a store, whose kept rows can be rescaled."
         )
+    recipe, layer = drawing.recipe_for(model.settings), model.layer
     scan = Scan(model.schema.task, model.schema.class_weight is not None)
+    scan = replace(drawing.surveying(scan, recipe, len(layer)), finds_extent=True)
     found = run_pass(scan, as_source(model.segments), "Rescaling rows")
     scaling = scaling.updated(columns, passes.moments_of(found, model.schema).scaling())
     return passes.without_hidden(model).changed(
-        layer=replace(model.layer, scaling=scaling),
+        layer=drawing.refitted(replace(layer, scaling=scaling), recipe, found, columns),
         provisional=model.provisional and model.ledger.n_rows < SCALING_ROWS,
     )

@@ -5,34 +5,74 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.engine.reduction import run_pass
+from daskelm.engine.scan import Scan
 from daskelm.errors import InputError
-from daskelm.inputs.source import Table
-from daskelm.model.passes import adopting, effort_for, guarded, renewed, source_of, summarise
+from daskelm.inputs.source import Source, Table
+from daskelm.model import drawing
+from daskelm.model.passes import (
+    adopting,
+    effort_for,
+    guarded,
+    outgrows_precision,
+    renewed,
+    source_of,
+    summarise,
+)
 from daskelm.model.plausibility import require_same_rows
 from daskelm.model.state import Deferred, Model, Status
 from daskelm.numerics.arrays import Mask
-from daskelm.numerics.nodes import NodeBlock, draw_blocks
+from daskelm.numerics.drawing.recipes import Recipe
+from daskelm.numerics.nodes import NodeBlock
 from daskelm.store.items import Writer
 from daskelm.store.segments import as_source
 
 
-def add_nodes(model: Model, writer: Writer | None, count: int, table: Table | None) -> Model:
-    """Activate reserve nodes, and draw new ones for the rest. The result is not yet solved."""
+def add_nodes(
+    model: Model, writer: Writer | None, count: int, table: Table | None, recipe: Recipe | None
+) -> Model:
+    """Add nodes by the recipe or, without one, reserve nodes and then those of the first fit's."""
+    if recipe is None:
+        model, count = from_reserve(model, count)
+        recipe = drawing.recipe_for(model.settings)
+    if not count:
+        return model
+    source = rows_for_new_nodes(model, count, table)
+    if recipe.init == "ltdahp" and any(block.init == "ltdahp" for block in model.layer.blocks):
+        raise InputError(
+            "LtDAHP nodes cannot be added to: their directions divide the sphere evenly, so more "
+            'would move them all. Fit again with more, or add others, as with init="sobol".'
+        )
+    if recipe.init == "given" and not recipe.given:
+        raise InputError(
+            "This model's nodes were given, so say what to add: init=(weights, biases), or a kind "
+            'such as init="random".'
+        )
+    found = None
+    if recipe.needs_box or recipe.sample_size(count):
+        scan = drawing.surveying(Scan(model.schema.task), recipe, count)
+        found = run_pass(scan, source, "Sampling rows")
+    survey = drawing.survey(model.layer.scaling, recipe, count, found)
+    return append(model, writer, recipe.draw(model.next_id, count, survey), table)
+
+
+def from_reserve(model: Model, count: int) -> tuple[Model, int]:
+    """Activate up to `count` reserve nodes. Also gives how many are still wanted."""
     reserve = model.having(Status.RESERVE)
     taken = reserve & (np.cumsum(reserve) <= count)
-    model = with_status(model, taken, Status.ACTIVE)
-    if n_new := count - int(taken.sum()):
-        if table is None and model.segments is None:
-            raise InputError(
-                f"{n_new:,} of the nodes are new, and the model keeps no rows to evaluate them "
-                "on. Pass the training rows, as in add_nodes(k, X, y), or fit with store= or "
-                "reserve=."
-            )
-        effort_for(model, len(model.layer) + n_new)
-        settings, n_features = model.settings, model.layer.n_features
-        blocks = draw_blocks(settings.seed, model.next_id, n_new, n_features, settings.activation)
-        model = _append(model, writer, blocks, table)
-    return model
+    return with_status(model, taken, Status.ACTIVE), count - int(taken.sum())
+
+
+def rows_for_new_nodes(model: Model, count: int, table: Table | None) -> Source:
+    """Raises if there are none, or if the nodes would not fit in memory."""
+    if table is None and model.segments is None:
+        raise InputError(
+            f"{count:,} of the nodes are new, and the model keeps no rows to evaluate them on. "
+            "Pass the training rows too, as in add_nodes(k, X, y), or fit with store= or reserve=."
+        )
+    n_nodes = len(model.layer) + count
+    effort_for(model, n_nodes)
+    return as_source(model.segments or ()) if table is None else source_of(table, n_nodes)
 
 
 def remove_nodes(model: Model, ids: Any) -> Model:
@@ -66,9 +106,10 @@ def with_status(model: Model, nodes: Mask, status: Status) -> Model:
     return model.changed(status=np.where(nodes, np.uint8(status), model.status))
 
 
-def _append(
+def append(
     model: Model, writer: Writer | None, blocks: tuple[NodeBlock, ...], table: Table | None
 ) -> Model:
+    """Summarise new nodes, and cross them with the old. The result is not yet solved."""
     n_old, n_new = len(model.layer), sum(map(len, blocks))
     grown = model.changed(
         layer=replace(model.layer, blocks=model.layer.blocks + blocks),
@@ -76,14 +117,15 @@ def _append(
         next_id=model.next_id + n_new,
     )
     given = None if table is None else source_of(table, n_old + n_new)
-    if model.ledger.mixed:  # new products would not match old ones made in two arithmetics
+    # New products must be made in the one arithmetic that made the old ones.
+    if model.ledger.mixed or outgrows_precision(grown):
         grown = renewed(grown, writer, given)
-        require_same_rows(model, grown.folds)
+        require_same_rows(model, grown.folds, grown.ledger.precision)
         return grown
     source = given or as_source(model.segments or ())
     result = summarise(grown, source, model.ledger.precision, writer, first_new=n_old)
     if given:
-        require_same_rows(model, result.folds)
+        require_same_rows(model, result.folds, model.ledger.precision)
     folds = tuple(old.extended(new) for old, new in zip(model.folds, result.folds, strict=True))
     return guarded(adopting(grown, result, folds, model.ledger), writer, given)
 

@@ -17,11 +17,12 @@ from daskelm.model.calibration import Calibration, sample_size
 from daskelm.model.precision import from_here_up
 from daskelm.model.state import Deferred, Ledger, Model
 from daskelm.numerics.arrays import Precision
-from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, objection
+from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, Limits, objection
 from daskelm.numerics.kernel import KernelPlan
 from daskelm.numerics.layer import hidden_dtype
 from daskelm.numerics.scaling import Moments
 from daskelm.numerics.summary import Folds
+from daskelm.numerics.validation import Splits
 from daskelm.store.items import Writer
 from daskelm.store.segments import StoredSegment, as_source
 
@@ -98,7 +99,7 @@ def adopting(model: Model, result: Summarised, folds: Folds, ledger: Ledger) -> 
         else segment
         for index, segment in enumerate(model.segments)
     )
-    calibration = Calibration(model.calibration.relative, result.sample, ledger.n_rows)
+    calibration = Calibration(model.calibration.sharpness, result.sample, ledger.n_rows)
     return model.changed(
         statistics=Deferred.of(folds), ledger=ledger, segments=segments, calibration=calibration
     )
@@ -117,7 +118,7 @@ def rebuilt(
         model = without_hidden(model)
     rows = source or as_source(model.segments or ())
     result = summarise(model, rows, precision, writer, counts=counts)
-    if fallbacks and (reason := objection(result.folds, precision, FIT_LIMITS, model.backend)):
+    if fallbacks and (reason := _objection(model, result.folds, precision, FIT_LIMITS)):
         del result
         model = _reporting(model, precision, fallbacks[0], reason)
         return rebuilt(model, fallbacks, writer, source, counts)
@@ -132,7 +133,18 @@ def renewed(model: Model, writer: Writer | None, source: Source | None = None) -
         precisions = [model.settings.precision]
     elif model.ledger.n_rows < FIT_LIMITS.rows_per_node * len(model.layer):
         precisions = ["float64"]
+    elif not model.layer.bounded and precisions[0] == "int8":
+        precisions = precisions[1:]
     return rebuilt(model, precisions, writer, source)
+
+
+def outgrows_precision(model: Model) -> bool:
+    """Whether it is plain, before any pass, that these nodes need a higher precision."""
+    ledger = model.ledger
+    few_rows = ledger.n_rows < UPDATE_LIMITS.rows_per_node * len(model.layer)
+    if ledger.precision == "int8" and not model.layer.bounded:
+        return True
+    return few_rows and model.settings.precision == "auto" and ledger.precision != "float64"
 
 
 def guarded(model: Model, writer: Writer | None, source: Source | None = None) -> Model:
@@ -140,7 +152,7 @@ def guarded(model: Model, writer: Writer | None, source: Source | None = None) -
     precision, is_auto = model.ledger.precision, model.settings.precision == "auto"
     reason = None
     if is_auto and precision != "float64":  # which also spares a backlog being summarised
-        reason = objection(model.folds, precision, UPDATE_LIMITS, model.backend)
+        reason = _objection(model, model.folds, precision, UPDATE_LIMITS)
     if not reason:
         return replace(model, ledger=replace(model.ledger, unchecked=0.0))
     if source is None and model.segments is None:
@@ -160,6 +172,10 @@ def without_hidden(model: Model) -> Model:
         for segment in model.segments
     )
     return replace(model, segments=segments)
+
+
+def _objection(model: Model, folds: Folds, precision: Precision, limits: Limits) -> str | None:
+    return objection(Splits(folds, model.schema.spent_folds), precision, limits, model.backend)
 
 
 def _reporting(model: Model, failed: Precision, following: Precision, reason: str) -> Model:

@@ -28,6 +28,12 @@ from daskelm.store.items import Arrays, Item, Writer
 from daskelm.store.segments import StoredSegment
 
 _SCHEMA_ARRAYS = {"classes": "class", "class_weight": "class", "fold_labels": "fold"}
+_BLOCK_ARRAYS = {
+    "weights": ("node", "feature"),
+    "biases": ("node",),
+    "curvatures": ("node", "curved_feature"),
+    "box": ("side", "feature"),
+}
 
 
 @dataclass(frozen=True)
@@ -93,7 +99,7 @@ def _commit(
         "ledger": asdict(model.ledger),
         "provisional": model.provisional,
         "solution": solved and {"alpha": solved.alpha, "solver": solved.solver},
-        "sharpness": (model.settled_calibration() if solved else model.calibration).relative,
+        "sharpness": model.sharpness if solved else model.calibration.sharpness,
         "history": model.history,
         "items": {key: item.to_json() for key, item in items.items()},
         "segments": segments and [segment.to_json() for segment in segments],
@@ -131,11 +137,11 @@ def _items(model: Model) -> Iterator[tuple[str, Callable[[], Arrays]]]:
 
 
 def _weights(block: NodeBlock) -> Arrays:
-    return {
-        "node": (("node",), block.ids),
-        "weights": (("node", "feature"), block.weights),
-        "biases": (("node",), block.biases),
-    }
+    arrays: Arrays = {"node": (("node",), block.ids)}
+    for name, dims in _BLOCK_ARRAYS.items():
+        if (values := getattr(block, name)) is not None:
+            arrays[name] = dims, values
+    return arrays
 
 
 def _totals(model: Model) -> Arrays:

@@ -4,7 +4,7 @@ import numpy as np
 
 from daskelm.errors import InputError
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import Floats
+from daskelm.numerics.arrays import Floats, Precision
 from daskelm.numerics.guard import UPDATE_LIMITS
 from daskelm.numerics.ridge import factorise
 from daskelm.numerics.summary import Folds, Summary
@@ -14,10 +14,11 @@ _REPEATABILITY = {"float64": 1e-8, "float32": 1e-4, "int8": 3e-4}
 _ACROSS_ARITHMETICS = 2e-2
 
 
-def require_same_rows(model: Model, again: Folds) -> None:
+def require_same_rows(model: Model, again: Folds, precision: Precision) -> None:
     """`again` summarises rows on the model's nodes and more; they must be the model's rows."""
     ledger = model.ledger
-    error = _ACROSS_ARITHMETICS if ledger.mixed else _REPEATABILITY[ledger.precision]
+    alike = precision == ledger.precision and not ledger.mixed
+    error = _REPEATABILITY[precision] if alike else _ACROSS_ARITHMETICS
     error *= np.sqrt(1 + ledger.n_forgotten / ledger.n_rows)
     if not all(_agree(old, new, error) for old, new in zip(model.folds, again, strict=True)):
         raise InputError(

@@ -29,9 +29,10 @@ def pilot_rows(n_rows: int | None, n_nodes: int, n_features: int) -> int:
 
 def attempts(layer: Layer, schema: Schema, found: Findings, backend: Backend) -> list[Precision]:
     """The arithmetics to try, starting from the fastest that a pilot expects the guard to pass."""
-    rows = found.sample.rows
-    if rows is None or not pilot_rows(found.n_rows, len(layer), layer.n_features):
+    size = pilot_rows(found.n_rows, len(layer), layer.n_features)
+    if found.sample.rows is None or not size:
         return ["float64"]
+    rows = found.sample.rows[:size]
     even = found.weight_range[0] == found.weight_range[1] and schema.class_weight is None
     use_int8 = even and layer.bounded and backend.int8_pays(len(layer))
     # Evenly spread, so that every kind of node in the layer takes part.

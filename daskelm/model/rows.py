@@ -55,4 +55,4 @@ def _resampled(model: Model) -> Model:
         return model
     source = as_source(model.segments)
     sample = run_pass(Draw(model.schema, source.first_positions(), size), source, "Sampling rows")
-    return replace(model, calibration=Calibration(model.calibration.relative, sample, n_rows))
+    return replace(model, calibration=Calibration(model.calibration.sharpness, sample, n_rows))

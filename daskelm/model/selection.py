@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from daskelm.errors import InputError
-from daskelm.inputs.source import Table
-from daskelm.model.nodes import add_nodes, with_status
+from daskelm.model.nodes import with_status
 from daskelm.model.settings import checked_amount, checked_count
 from daskelm.model.state import Model, Status
-from daskelm.numerics.alpha import choose_alpha, error_curve
+from daskelm.numerics.alpha import choose_alpha
 from daskelm.numerics.arrays import Floats, Integers
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.selection import gcv_sizes, select_greedily, validate_sizes
-from daskelm.numerics.summary import Folds, Summary, can_validate, map_splits, pooled
+from daskelm.numerics.summary import Folds, Summary, pooled
 from daskelm.numerics.threads import map_solves
-from daskelm.store.items import Writer
+from daskelm.numerics.validation import Splits
 
 _ALPHA_STEPS = 10.0 ** (np.arange(-6, 6) / 2)
 _N_SIZES = 8
@@ -41,9 +40,10 @@ class Scores:
 def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
     """Score leading subsets of the active nodes, then the reserve, and take the best."""
     usable = ~model.having(Status.PARKED)
-    folds, n_usable = model.folds_of(usable), int(usable.sum())
+    splits, n_usable = model.splits_of(usable), int(usable.sum())
     if sizes is None:
-        sizes = np.ceil(n_usable * 2 ** (-np.arange(_N_SIZES) / 2 * _stretch(folds))).astype(int)
+        halvings = np.arange(_N_SIZES) / 2 * _stretch(splits.folds)
+        sizes = np.ceil(n_usable / 2**halvings).astype(int)
     sizes = np.unique([checked_count(size, "Each of sizes") for size in np.ravel(sizes)])
     if not sizes.size or sizes[-1] > n_usable:
         raise InputError(
@@ -51,26 +51,25 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
             "reserve. Use add_nodes or grow for more."
         )
     if alphas is None:
-        is_chosen = model.settings.alpha == "auto"
-        alphas = _ALPHA_STEPS * (
-            model.solution.alpha if is_chosen else choose_alpha(folds, model.backend)
-        )
+        middle = model.solution.alpha
+        if model.settings.alpha != "auto":
+            middle = choose_alpha(splits, model.backend, model.least_alpha)
+        alphas = _ALPHA_STEPS * max(middle, model.least_alpha / _ALPHA_STEPS[0])
     alphas = np.unique([checked_amount(alpha, "Each of alphas") for alpha in np.ravel(alphas)])
-    scores = score_grid(folds, sizes, alphas, model.backend)
+    scores = score_grid(splits, sizes, alphas, model.backend)
     if not np.isfinite(scores.overall).any():
         raise InputError("No size and alpha can be scored on so few rows. Give larger alphas.")
     size, alpha = scores.best()
     if model.settings.alpha != "auto":
         model = replace(model, settings=replace(model.settings, alpha=alpha))
     model = with_status(model, usable, Status.RESERVE)
-    return with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE).solve(
-        alpha=alpha
-    ), scores
+    model = with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE)
+    return model.solve(alpha=alpha), scores
 
 
-def score_grid(folds: Folds, sizes: Integers, alphas: Floats, backend: Backend) -> Scores:
-    if not can_validate(folds):
-        total = pooled(folds)
+def score_grid(splits: Splits, sizes: Integers, alphas: Floats, backend: Backend) -> Scores:
+    folds, total = splits.folds, splits.total
+    if not splits.held_out:
         by_alpha = map_solves(
             lambda a: gcv_sizes(total, sizes, a, backend), list(alphas), total.n_nodes
         )
@@ -81,10 +80,10 @@ def score_grid(folds: Folds, sizes: Integers, alphas: Floats, backend: Backend) 
         return np.array(by_alpha).reshape(len(alphas), len(sizes)).T
 
     squares = np.full((len(folds), len(sizes), len(alphas)), np.nan)
-    for index, of_fold in map_splits(validate, folds).items():
+    for index, of_fold in splits.map(validate).items():
         squares[index] = of_fold
     weights = np.array([fold.weight * fold.n_targets or np.nan for fold in folds])
-    overall = np.nansum(squares, axis=0) / np.nansum(weights)
+    overall = np.nansum(squares, axis=0) / (splits.held_out_weight * total.n_targets)
     return Scores(sizes, alphas, overall, squares / weights[:, None, None])
 
 
@@ -95,49 +94,10 @@ def prune(model: Model, count: int) -> Model:
         raise InputError(
             f"Cannot keep {count:,} nodes: the model has {active.sum():,}. Use add_nodes for more."
         )
+    kept = select_greedily(pooled(model.folds_of(active)), count, model.solution.alpha)
     dropped = active.copy()
-    dropped[active] = ~select_greedily(pooled(model.folds_of(active)), count, model.solution.alpha)
+    dropped[np.flatnonzero(active)[kept]] = False
     return with_status(model, dropped, Status.PARKED)
-
-
-def grow(
-    model: Model,
-    writer: Writer | None,
-    table: Table | None,
-    max_nodes: int,
-    step: int | None,
-    patience: int,
-    tol: float,
-) -> Model:
-    """Add blocks until `patience` in a row fail to lower the error by a share of `tol`."""
-    if max_nodes < len(model.node_ids):
-        raise InputError(
-            f"max_nodes is {max_nodes:,}, but the model has {len(model.node_ids):,} nodes already. "
-            "Raise it, or use prune."
-        )
-    best_error, best_ids, failures = validation_error(model), model.node_ids, 0
-    curve = [(len(best_ids), best_error)]
-    while failures < patience and (room := max_nodes - len(model.node_ids)):
-        model = add_nodes(
-            model, writer, min(room, step or max(32, len(model.node_ids) // 2)), table
-        )
-        error = validation_error(model)
-        curve.append((len(model.node_ids), error))
-        failures = 0 if error < best_error * (1 - tol) else failures + 1
-        if error < best_error:
-            best_error, best_ids = error, model.node_ids
-    unused = model.active & ~np.isin(model.layer.ids, best_ids)
-    model = with_status(model, unused, Status.RESERVE).solve()
-    return model.noting("grow", errors=[[n, e if np.isfinite(e) else None] for n, e in curve])
-
-
-def validation_error(model: Model) -> float:
-    """The estimated held-out mean squared error of the active nodes, under the model's ridge."""
-    folds = model.folds_of(model.active)
-    if model.settings.alpha == "auto":
-        return float(error_curve(folds, model.backend)[1].min())
-    sizes, alphas = np.array([len(model.node_ids)]), np.array([model.settings.alpha])
-    return float(score_grid(folds, sizes, alphas, model.backend).overall[0, 0])
 
 
 def _stretch(folds: Folds) -> float:

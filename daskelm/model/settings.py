@@ -27,6 +27,8 @@ class Settings:
     precision: Precision | Literal["auto"]
     solver: str
     keep: Keep
+    weight_scale: float = 1.0
+    n_thresholds: int = 3
 
 
 def checked_choice(value: Any, name: str, choices: Collection[T]) -> T:

@@ -11,15 +11,17 @@ from uuid import uuid4
 from daskelm.inputs.schema import Schema
 from daskelm.model.calibration import Calibration
 from daskelm.model.settings import Settings
-from daskelm.numerics.alpha import choose_alpha
-from daskelm.numerics.arrays import DeviceArray, HostArray, Integers, Mask, Precision
+from daskelm.numerics.alpha import best_index, error_curve
+from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision
 from daskelm.numerics.backend import Backend
+from daskelm.numerics.drawing import ltdahp
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.outputs import Network, float32_is_safe
 from daskelm.numerics.ridge import Solution, solve_ridge
 from daskelm.numerics.summary import Folds, pooled
 from daskelm.numerics.threads import blas_for
-from daskelm.numerics.uncertainty import Spread, sharpness_unit
+from daskelm.numerics.uncertainty import Spread
+from daskelm.numerics.validation import Splits
 from daskelm.store.segments import Segment
 
 T = TypeVar("T")
@@ -106,15 +108,40 @@ class Model:
     def folds_of(self, nodes: Mask) -> Folds:
         return tuple(fold.select(nodes) for fold in self.folds)
 
+    def splits_of(self, nodes: Mask) -> Splits:
+        return Splits(self.folds_of(nodes), self.schema.spent_folds)
+
+    @property
+    def least_alpha(self) -> float:
+        """The floor of an automatic ridge."""
+        if all(block.init != "ltdahp" for block in self.layer.blocks):
+            return 0.0
+        return ltdahp.LEAST_ALPHA * self.ledger.weight / self.ledger.n_rows
+
+    @cached_property
+    def error_curve(self) -> tuple[Floats, Floats]:
+        """Alphas, and the active nodes' estimated held-out mean squared error at each."""
+        with blas_for(len(self.node_ids)):
+            return error_curve(self.splits_of(self.active), self.backend, self.least_alpha)
+
+    @property
+    def alpha(self) -> float:
+        if self.solved:
+            return self.solved.alpha
+        if self.settings.alpha != "auto":
+            return self.settings.alpha
+        alphas, errors = self.error_curve
+        return float(alphas[best_index(errors)])
+
     @cached_property
     def solution(self) -> Solution:
-        return self.solved or self._solve(self.settings.alpha)[0]
+        return self.solved or self._solve(self.alpha)[0]
 
     @cached_property
     def network(self) -> Network:
         solution = self.solution
-        narrow = self.ledger.precision != "float64" and float32_is_safe(solution)
         layer = self.layer.select(self.active)
+        narrow = self.ledger.precision != "float64" and float32_is_safe(solution, layer)
         return Network(layer, solution.coef, solution.intercept, narrow, self.backend)
 
     @cached_property
@@ -125,15 +152,13 @@ class Model:
     def sharpness(self) -> float:
         """The slope from a classifier's outputs to its log-odds."""
         if not self.calibration.speaks_for(self.ledger.n_rows):
-            return self.calibration.relative * sharpness_unit(self.solution, self.ledger.n_rows)
-        folds = self.folds_of(self.active)
-        return self.calibration.fit(self.schema, self.network, self.solution.alpha, folds)
+            return self.calibration.sharpness
+        splits = self.splits_of(self.active)
+        return self.calibration.fit(self.schema, self.network, self.solution.alpha, splits)
 
     def settled_calibration(self) -> Calibration:
         """The calibration as a number, without the sample of rows behind it."""
-        if not self.calibration.speaks_for(self.ledger.n_rows):
-            return Calibration(self.calibration.relative)
-        return Calibration(self.sharpness / sharpness_unit(self.solution, self.ledger.n_rows))
+        return Calibration(self.sharpness)
 
     def changed(self, **changes: Any) -> "Model":
         """A model that has yet to be solved."""
@@ -142,7 +167,7 @@ class Model:
     def solve(self, before: "Model | None" = None, alpha: float | None = None) -> "Model":
         """Solve now, extending the factor of `before` if nodes have only been appended to it."""
         leading = before.factor if before and alpha is None and self._extends(before) else None
-        solution, factor = self._solve(self.settings.alpha if alpha is None else alpha, leading)
+        solution, factor = self._solve(self.alpha if alpha is None else alpha, leading)
         keeps_factor = solution.alpha == self.settings.alpha
         return replace(self, solved=solution, factor=factor if keeps_factor else None)
 
@@ -170,12 +195,10 @@ class Model:
         )
 
     def _solve(
-        self, alpha: float | str, leading: DeviceArray | None = None
+        self, alpha: float, leading: DeviceArray | None = None
     ) -> tuple[Solution, DeviceArray | None]:
-        folds = self.folds_of(self.active)
         with blas_for(len(self.node_ids)):
-            ridge = choose_alpha(folds, self.backend) if isinstance(alpha, str) else alpha
-            return solve_ridge(pooled(folds), ridge, self.backend, leading)
+            return solve_ridge(pooled(self.folds_of(self.active)), alpha, self.backend, leading)
 
     def _extends(self, before: "Model") -> bool:
         old, new = before.node_ids, self.node_ids

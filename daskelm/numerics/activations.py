@@ -33,11 +33,23 @@ def _sigmoid(backend: Backend, z: DeviceArray) -> DeviceArray:
 
 
 def _relu(backend: Backend, z: DeviceArray) -> DeviceArray:
-    return backend.xp.maximum(z, 0.0)
+    return backend.overwrite("maximum", z, 0.0)
+
+
+def _cosine(backend: Backend, z: DeviceArray) -> DeviceArray:
+    return backend.overwrite("cos", z)
+
+
+def _exponential(backend: Backend, z: DeviceArray) -> DeviceArray:
+    # The floor keeps out subnormal numbers, on which processors are many times slower.
+    return backend.overwrite("exp", backend.overwrite("clip", z, -40.0, 0.0))
 
 
 ACTIVATIONS = {
     "tanh": Activation(_tanh, (-1.0, 1.0)),
     "sigmoid": Activation(_sigmoid, (0.0, 1.0)),
     "relu": Activation(_relu, None),
+    "fourier": Activation(_cosine, (-1.0, 1.0)),
+    "rbf": Activation(_exponential, (0.0, 1.0)),
+    "identity": Activation(lambda _, z: z, None),
 }

@@ -7,7 +7,8 @@ import numpy as np
 from daskelm.numerics.arrays import Floats, spans
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.ridge import held_out_squares, smallest_alpha
-from daskelm.numerics.summary import Folds, Summary, can_validate, map_splits, pooled
+from daskelm.numerics.summary import Summary
+from daskelm.numerics.validation import Splits
 
 # Plain GCV picks far too small a ridge on some real tables; each degree of freedom counts more.
 _FREEDOM_COST = 1.4
@@ -15,21 +16,21 @@ _EXPONENT_STEP = 0.25
 _EXPONENTS = np.arange(-44, 21) * _EXPONENT_STEP
 
 
-def choose_alpha(folds: Folds, backend: Backend) -> float:
-    alphas, errors = error_curve(folds, backend)
+def choose_alpha(splits: Splits, backend: Backend, least: float = 0.0) -> float:
+    alphas, errors = error_curve(splits, backend, least)
     return float(alphas[best_index(errors)])
 
 
-def error_curve(folds: Folds, backend: Backend) -> tuple[Floats, Floats]:
-    """Ascending alphas, and the estimated held-out mean squared error at each."""
-    total = pooled(folds)
-    alphas = max(total.hh.trace() / total.n_nodes, 1e-20 * total.weight) * 10.0**_EXPONENTS
-    alphas = alphas[alphas >= smallest_alpha(total)]
-    if can_validate(folds):
-        squares = sum(
-            map_splits(partial(_fold_squares, alphas=alphas, backend=backend), folds).values()
+def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[Floats, Floats]:
+    """Ascending alphas from `least` up, and the estimated held-out mean squared error at each."""
+    total = splits.total
+    alphas = max(total.hh.trace() / total.n_nodes, 1e-20 * total.weight, least) * 10.0**_EXPONENTS
+    alphas = alphas[alphas >= max(smallest_alpha(total), least)]
+    if splits.held_out:
+        squares = sum(splits.map(partial(_fold_squares, alphas=alphas, backend=backend)).values())
+        return alphas, mean_square(
+            np.asarray(squares) * total.weight / splits.held_out_weight, total
         )
-        return alphas, mean_square(np.asarray(squares), total)
     reduced = backend.reduce_to_band(total.hh)
     right = reduced.rotate(total.ht, True)
     explained, log_determinants = np.empty((2, len(alphas)))

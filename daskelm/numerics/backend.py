@@ -15,6 +15,7 @@ class Backend:
     name = "array-api"
     nodes_per_projection = 256
     rows_per_prediction = 1024
+    has_out = False  # whether functions take out=, which the standard lacks
     is_one_device = False  # then one task should drive it, while others only read
 
     def __init__(self, xp: ModuleType) -> None:
@@ -46,9 +47,12 @@ class Backend:
         """Whether the int8 kernel is faster here than the float32 one."""
         return False
 
+    def overwrite(self, function: str, z: DeviceArray, *arguments: float) -> DeviceArray:
+        """The elementwise function of that name, in z's memory where that can be done."""
+        return getattr(self.xp, function)(z, *arguments, **{"out": z} if self.has_out else {})
+
     def tanh(self, z: DeviceArray) -> DeviceArray:
-        """May overwrite z."""
-        return self.xp.tanh(z)
+        return self.overwrite("tanh", z)
 
     def round_to_levels(self, h: DeviceArray, low: float, step: float) -> DeviceArray:
         """The uint8 q for which low + q * step is nearest to h."""

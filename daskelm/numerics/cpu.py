@@ -11,6 +11,7 @@ from daskelm.numerics.arrays import MID_LEVEL, Floats, HostArray
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.banded import Banded, reduce_to_band
 from daskelm.numerics.lapack import call
+from daskelm.numerics.threads import one_blas_thread
 
 # Below these numbers of entries and of multiplications, a call into ONNX Runtime does not pay.
 _SMALL_TILE = 2**17
@@ -21,6 +22,7 @@ _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 class CpuBackend(Backend):
     name = "cpu"
+    has_out = True
 
     def __init__(self) -> None:
         super().__init__(np)
@@ -79,7 +81,9 @@ class CpuBackend(Backend):
 
 
 def _suits_onnx(left: HostArray, width: int) -> bool:
-    return _IS_X86 and left.size * width >= _SMALL_PRODUCT and min(len(left), width) > 4
+    """It runs on one thread, so a lone task leaves its products to BLAS's many."""
+    large = left.size * width >= _SMALL_PRODUCT and min(len(left), width) > 4
+    return _IS_X86 and large and one_blas_thread.is_on
 
 
 @cache

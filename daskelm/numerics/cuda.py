@@ -35,6 +35,7 @@ class CudaBackend(Backend):
     name = "cuda"
     nodes_per_projection = 1024
     rows_per_prediction = 32768
+    has_out = True
     is_one_device = True
 
     def __init__(self, cupy: Any) -> None:
@@ -60,9 +61,6 @@ class CudaBackend(Backend):
 
     def int8_pays(self, n_nodes: int) -> bool:
         return int(self.xp.cuda.Device().compute_capability) >= 61
-
-    def tanh(self, z: DeviceArray) -> DeviceArray:
-        return self.xp.tanh(z, out=z)
 
     def round_to_levels(self, h: DeviceArray, low: float, step: float) -> DeviceArray:
         return self._round(h, np.float32(low), np.float32(step))

@@ -12,8 +12,9 @@ from daskelm.numerics.arrays import DeviceArray, Floats, Precision
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.ridge import factorise, solve_factored
-from daskelm.numerics.summary import Folds, Summary, map_splits, pooled
+from daskelm.numerics.summary import Summary
 from daskelm.numerics.threads import blas_for
+from daskelm.numerics.validation import Splits
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ def float32_noise(squares: Floats, origin: Floats, weight: float) -> Floats:
     return 2.0**-24 * (squares + 1e-6 * weight * origin**2)
 
 
-def objection(folds: Folds, precision: Precision, limits: Limits, backend: Backend) -> str | None:
+def objection(splits: Splits, precision: Precision, limits: Limits, backend: Backend) -> str | None:
     """Why a summary made in `precision` cannot be trusted, or None if it can."""
     if precision == "float64":
         return None
-    total = pooled(folds)
+    total = splits.total
     if total.effective_count < limits.rows_per_node * total.n_nodes:
         return f"there are fewer than {limits.rows_per_node:g} rows for each node"
     growth = _growth(precision, total.n_nodes)
@@ -57,7 +58,7 @@ def objection(folds: Folds, precision: Precision, limits: Limits, backend: Backe
             return "a training fold has too few rows for each node"
         return _assess(training, growth, limits, backend)
 
-    return next(filter(None, map_splits(assess_fold, folds).values()), None)
+    return next(filter(None, splits.map(assess_fold).values()), None)
 
 
 def pilot_passes(

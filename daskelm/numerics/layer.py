@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.numerics.activations import ACTIVATIONS, Activation
+from daskelm.numerics.activations import ACTIVATIONS
 from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision, spans
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.nodes import NodeBlock
@@ -69,15 +69,18 @@ class Evaluator:
         self._scalings: dict[type, Any] = {np.float64: (backend.put(mean), backend.put(inverse))}
         if self.dtype == np.float32 and _float32_can_scale(mean, inverse):
             self._scalings[np.float32] = tuple(backend.put(v, np.float32) for v in (mean, inverse))
-        self._panels = list(self._cut_panels(layer))
+        self._runs = list(self._cut_runs(layer))
 
-    def _cut_panels(self, layer: Layer) -> Iterator[tuple[slice, DeviceArray, Activation]]:
+    def _cut_runs(self, layer: Layer) -> Iterator["_Run"]:
         first = 0
-        for name, run in groupby(layer.blocks, key=lambda block: block.activation):
-            weights = np.concatenate([np.column_stack([b.weights, b.biases]) for b in run])
-            for nodes in spans(len(weights), self.backend.nodes_per_projection):
-                panel = self.backend.put(weights[nodes], self.dtype)
-                yield slice(first + nodes.start, first + nodes.stop), panel, ACTIVATIONS[name]
+        for _, alike in groupby(layer.blocks, key=_form):
+            blocks = list(alike)
+            weights = np.concatenate([block.coefficients for block in blocks])
+            panels = [
+                (slice(first + s.start, first + s.stop), self.backend.put(weights[s], self.dtype))
+                for s in spans(len(weights), self.backend.nodes_per_projection)
+            ]
+            yield _Run(blocks[0], panels)
             first += len(weights)
 
     def scaled(self, x: HostArray) -> DeviceArray:
@@ -90,19 +93,35 @@ class Evaluator:
         inputs[:, -1] = 1.0
         inputs -= mean
         inputs *= inverse
-        return xp.astype(inputs, self._panels[0][1].dtype, copy=False)
+        return xp.astype(inputs, self._runs[0].panels[0][1].dtype, copy=False)
 
     def panels(self, inputs: DeviceArray, first: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
         """H from node `first` on, a few nodes at a time; in int8, as levels."""
-        for nodes, weights, activation in self._panels:
-            if nodes.stop <= first:
-                continue
-            start = max(first, nodes.start)
-            z = self.backend.product(weights[start - nodes.start :, :], inputs)
-            h = activation.apply(self.backend, z)
-            if self.precision == "int8":
-                h = self.backend.round_to_levels(h, *activation.levels)
-            yield slice(start, nodes.stop), h
+        for run in self._runs:
+            wanted = [(nodes, weights) for nodes, weights in run.panels if nodes.stop > first]
+            activation = ACTIVATIONS[run.sample.activation]
+            columns = self._columns(run.sample, inputs) if wanted else None
+            for nodes, weights in wanted:
+                start = max(first, nodes.start)
+                z = self.backend.product(weights[start - nodes.start :, :], columns)
+                h = activation.apply(self.backend, z)
+                if self.precision == "int8":
+                    h = self.backend.round_to_levels(h, *activation.levels)
+                yield slice(start, nodes.stop), h
+
+    def _columns(self, block: NodeBlock, inputs: DeviceArray) -> DeviceArray:
+        """What the block's coefficients multiply."""
+        xp = self.backend.xp
+        if block.box is not None:
+            middle, width = (self.backend.put(v, self.dtype) for v in block.box_middle_and_width)
+            boxed = xp.clip((inputs[:, :-1] - middle) / width, -0.5, 0.5)
+            return xp.concat([boxed, inputs[:, -1:]], axis=1)
+        if block.curvatures is None:
+            return inputs
+        squares = inputs[:, :-1] ** 2
+        if block.curvatures.shape[1] == 1:
+            squares = xp.sum(squares, axis=1, keepdims=True)
+        return xp.concat([inputs, squares], axis=1)
 
     def hidden(self, x: HostArray) -> HostArray:
         """H on the host, as (node, row)."""
@@ -111,6 +130,19 @@ class Evaluator:
             for nodes, panel in self.panels(self.scaled(x[rows])):
                 h[nodes, rows] = self.backend.get(panel)
         return h
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Neighbouring blocks of one form."""
+
+    sample: NodeBlock
+    panels: list[tuple[slice, DeviceArray]]
+
+
+def _form(block: NodeBlock) -> tuple[object, ...]:
+    box = None if block.box is None else block.box.tobytes()
+    return block.activation, box, np.shape(block.curvatures)[1:]  # type: ignore[arg-type]
 
 
 def hidden_dtype(precision: Precision) -> np.dtype[np.generic]:

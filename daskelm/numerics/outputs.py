@@ -11,7 +11,7 @@ from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Evaluator, Layer
 from daskelm.numerics.ridge import Solution
 
-# A generous figure for the error of one float32 activation, summation included.
+# A generous figure for the error of one float32 activation of ordinary steepness.
 _FLOAT32_ERROR = 1e-6
 # Beyond this many spreads from the mean, float32 projections lose more than that.
 _FLOAT32_REACH = 1e3
@@ -53,9 +53,10 @@ class Network:
         return _OnDevice(self, "float64")
 
 
-def float32_is_safe(solution: Solution) -> bool:
+def float32_is_safe(solution: Solution, layer: Layer) -> bool:
     """Whether float32's errors, through the output weights, are under 2% of the residual."""
-    error = _FLOAT32_ERROR**2 * (solution.coef**2).sum(axis=0)
+    steepness = np.concatenate([block.steepness for block in layer.blocks])
+    error = (_FLOAT32_ERROR * np.maximum(1, steepness / 4)) ** 2 @ solution.coef**2
     return bool((error <= 0.02**2 * solution.residual).all())
 
 

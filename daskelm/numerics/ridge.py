@@ -25,6 +25,16 @@ def factorise(hh: Floats, shift: float | Floats, backend: Backend) -> DeviceArra
     return backend.cholesky(backend.put_shifted(hh, shift))
 
 
+def regularised_factor(
+    hh: Floats, ridge: float | Floats, backend: Backend
+) -> tuple[DeviceArray, float]:
+    """A factor of hh + multiple · ridge, and that multiple: rounding can leave hh indefinite."""
+    multiple = 1.0
+    while (factor := factorise(hh, multiple * ridge, backend)) is None:
+        multiple *= 10
+    return factor, multiple
+
+
 def extend_factor(
     leading: DeviceArray, hh: Floats, alpha: float, backend: Backend
 ) -> DeviceArray | None:

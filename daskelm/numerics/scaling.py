@@ -21,6 +21,18 @@ class Scaling:
     def constant(self) -> Mask:
         return np.isinf(self.scale)
 
+    def apply(self, x: HostArray) -> HostArray:
+        """A sample of rows as the nodes see it, in float32."""
+        scaled = np.empty(x.shape, np.float32)
+        for rows in spans(len(x), 1024):
+            scaled[rows] = (x[rows] - self.mean) / self.scale
+        return scaled
+
+    def box(self, extent: Floats) -> Floats:
+        """The lowest and highest inputs, scaled. A constant column gets room to vary."""
+        box = (extent - self.mean) / self.scale
+        return np.where(box[1] > box[0], box, box + np.array([[-2], [2]]))
+
     def updated(self, columns: Mask, other: "Scaling") -> "Scaling":
         """This scaling, with `columns` taken from `other`."""
         return Scaling(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from daskelm.numerics.alpha import gcv
-from daskelm.numerics.arrays import Floats, Integers, Mask
+from daskelm.numerics.arrays import Floats, Integers
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.ridge import factorise, held_out_squares, smallest_alpha
 from daskelm.numerics.summary import Summary
@@ -42,7 +42,7 @@ def _leading(half: Floats, sizes: Integers) -> Floats:
     return (half[:, None, :] * within[:, :, None]).reshape(len(half), -1)
 
 
-def select_greedily(summary: Summary, count: int, alpha: float) -> Mask:
+def select_greedily(summary: Summary, count: int, alpha: float) -> Integers:
     """Forward selection: each step takes the node that lowers the ridge objective most.
 
     This is a Cholesky factorisation pivoted on the gain. `unexplained` is what remains of each
@@ -51,11 +51,11 @@ def select_greedily(summary: Summary, count: int, alpha: float) -> Mask:
     ridge = max(alpha, 1e3 * smallest_alpha(summary))
     unexplained, covariance = np.diag(summary.hh) + ridge, summary.ht.copy()
     factor = np.empty((count, summary.n_nodes))
-    chosen = np.zeros(summary.n_nodes, bool)
+    chosen = np.empty(count, np.int64)
     for step in range(count):
         gain = np.einsum("nt,nt->n", covariance, covariance) / unexplained
-        node = np.where(chosen, -1, gain).argmax()
-        chosen[node] = True
+        gain[chosen[:step]] = -1
+        node = chosen[step] = gain.argmax()
         pivot = np.sqrt(unexplained[node])
         factor[step] = (summary.hh[node] - factor[:step, node] @ factor[:step]) / pivot
         covariance -= np.outer(factor[step], covariance[node] / pivot)

@@ -1,17 +1,14 @@
 """The summary: all that ridge regression needs from a set of rows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from daskelm.numerics.arrays import Floats, Integers, Mask, spans
-from daskelm.numerics.threads import map_solves
-
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -58,15 +55,15 @@ class Summary:
         return self.weight**2 / self.weight_squares if self.weight_squares > 0 else 0.0
 
     def __add__(self, other: "Summary") -> "Summary":
-        return self._combine(other, 1) if self.count else other
+        return self.combine(other, 1) if self.count else other
 
     def __sub__(self, other: "Summary") -> "Summary":
         """Take rows away. Rounding errors stay behind, so the noise does not shrink."""
         if other.count == self.count:
             return Summary.empty(self.n_nodes, self.n_targets)
-        return replace(self._combine(other, -1), noise=self.noise + other.noise)
+        return replace(self.combine(other, -1), noise=self.noise + other.noise)
 
-    def _combine(self, other: "Summary", sign: int) -> "Summary":
+    def combine(self, other: "Summary", sign: int) -> "Summary":
         # Chan, Golub and LeVeque's update; a negative weight undoes it.
         if not other.count:
             return self
@@ -132,25 +129,6 @@ def pooled(folds: Iterable[Summary]) -> Summary:
 
 def merge_folds(first: Folds, second: Folds) -> Folds:
     return tuple(a + b for a, b in zip(first, second, strict=True))
-
-
-def can_validate(folds: Folds) -> bool:
-    return sum(fold.count > 0 for fold in folds) > 1
-
-
-def map_splits(function: Callable[[Summary, Summary], R], folds: Folds) -> dict[int, R]:
-    """function(the other folds, the fold) for each fold that can be held out, by its index."""
-    total = pooled(folds)
-
-    def apply(index: int) -> R:
-        if folds[index].weight <= 0.9 * total.weight:
-            training = total._combine(folds[index], -1)
-        else:  # subtraction would cancel
-            training = pooled(folds[:index] + folds[index + 1 :])
-        return function(training, folds[index])
-
-    indices = [index for index, fold in enumerate(folds) if 0 < fold.count < total.count]
-    return dict(zip(indices, map_solves(apply, indices, total.n_nodes), strict=True))
 
 
 def add_outer(matrix: Floats, left: Floats, right: Floats) -> None:

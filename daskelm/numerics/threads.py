@@ -29,6 +29,10 @@ class _SharedLimit:
         self._users = 0
         self._limit = ExitStack()
 
+    @property
+    def is_on(self) -> bool:
+        return self._users > 0
+
     @contextmanager
     def __call__(self) -> Iterator[None]:
         with self._lock:

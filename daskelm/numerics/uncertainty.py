@@ -1,5 +1,6 @@
 """Predictive spread for regression, and calibrated probabilities for classification."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,8 +11,12 @@ from daskelm.numerics.arrays import Floats, HostArray, spans
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.kernel import Batch
 from daskelm.numerics.outputs import Network
-from daskelm.numerics.ridge import Solution, factorise, smallest_alpha, solve_ridge
-from daskelm.numerics.summary import Folds, Summary, can_validate, map_splits, pooled
+from daskelm.numerics.ridge import Solution, regularised_factor, smallest_alpha, solve_ridge
+from daskelm.numerics.summary import Summary
+from daskelm.numerics.validation import Splits
+
+_SLOPES = np.exp(np.arange(-100, 500) / 100)  # a grid, so that rounding errors cannot move it
+_MOST_CONFIDENT = 0.9995  # a sample with no mistakes does not prove that there are none
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,9 @@ class Leverage:
     @classmethod
     def of(cls, summary: Summary, alpha: float, backend: Backend) -> Self:
         ridge = max(alpha, smallest_alpha(summary))
-        while (factor := factorise(summary.hh, ridge, backend)) is None:
-            ridge *= 10  # low precision can leave HᵀH slightly indefinite
+        factor, multiple = regularised_factor(summary.hh, ridge, backend)
         whitening = backend.get(backend.invert_triangular(factor))
-        freedom = 1 + summary.n_nodes - ridge * float(np.vdot(whitening, whitening))
+        freedom = 1 + summary.n_nodes - multiple * ridge * float(np.vdot(whitening, whitening))
         return cls(whitening, summary.h_mean, summary.weight, freedom)
 
     def at(self, network: Network, x: HostArray) -> Floats:
@@ -60,27 +64,16 @@ class Spread:
         return np.sqrt(np.outer(inflation, self.noise_variance))
 
 
-def sharpness_unit(solution: Solution, n_rows: int) -> float:
-    """The slope from outputs to log-odds that the summary suggests, as in discriminant analysis.
-
-    A calibrated slope is kept as a multiple of this, so that it follows updates that read no rows.
-    """
-    optimism = (1 - min(len(solution.coef) / n_rows, 0.5)) ** 2
-    return optimism / max(float(solution.residual.mean()), 1e-9)
-
-
-def held_out_outputs(network: Network, alpha: float, folds: Folds, sample: Batch) -> Floats:
+def held_out_outputs(network: Network, alpha: float, splits: Splits, sample: Batch) -> Floats:
     """Outputs for training rows, as if each row's fold, or else the row itself, were left out."""
     outputs = network.outputs(sample.x)
-    if sample.fold is not None and can_validate(folds):
-        solved = map_splits(
-            lambda training, _: solve_ridge(training, alpha, network.backend)[0], folds
-        )
+    if sample.fold is not None and splits.held_out:
+        solved = splits.map(lambda training, _: solve_ridge(training, alpha, network.backend)[0])
         for index, solution in solved.items():
             rows = sample.fold == index
             outputs[rows] = network.hidden(sample.x[rows]) @ solution.coef + solution.intercept
         return outputs
-    total = pooled(folds)
+    total = splits.total
     if total.effective_count >= 64 * total.n_nodes:  # no row matters much: take the mean leverage
         own = np.full(len(sample), total.n_nodes / total.count)
     else:
@@ -102,18 +95,21 @@ def log_probabilities(outputs: Floats, sharpness: float, *, multilabel: bool) ->
 
 
 def fit_sharpness(outputs: Floats, sample: Batch) -> float:
-    """The slope under which held-out `outputs` make the sample's labels most likely."""
-    from scipy.optimize import minimize_scalar  # slow to import, and only classifiers need it
+    """The slope at which the mean confidence of held-out `outputs` equals their accuracy.
 
-    multilabel = sample.targets.ndim == 2
-    targets = sample.target_matrix(outputs.shape[1])
-    if multilabel:  # score each label by the probability of its true value
-        outputs, targets = np.where(targets > 0, outputs, 1 - outputs), np.ones_like(targets)
+    The likeliest slope is steeper, and left twice the calibration error on some tables.
+    """
+    if multilabel := sample.targets.ndim == 2:
+        right = ((outputs > 0.5) == sample.targets).mean(axis=1)
+        gaps = -np.abs(outputs - 0.5)
+    else:
+        right = outputs.argmax(axis=1) == sample.targets
+        gaps = outputs - outputs.max(axis=1, keepdims=True)
+    accuracy = min(float(np.average(right, weights=sample.weight)), _MOST_CONFIDENT)
 
-    def loss(log_sharpness: float) -> float:
-        logs = log_probabilities(outputs, np.exp(log_sharpness), multilabel=multilabel)
-        mean = np.average(np.einsum("rt,rt->r", logs, targets), weights=sample.weight)
-        return 1e-6 * float(np.exp(log_sharpness)) - float(mean)  # bounded if no row is wrong
+    def is_confident_enough(sharpness: float) -> bool:
+        odds = np.exp(sharpness * gaps)
+        confidence = (1 / (1 + odds)).mean(axis=1) if multilabel else 1 / odds.sum(axis=1)
+        return bool(np.average(confidence, weights=sample.weight) >= accuracy)
 
-    best = minimize_scalar(loss, bounds=(-3, 6), method="bounded", options={"xatol": 1e-3})
-    return float(np.exp(round(best.x, 2)))  # rounded, so that rounding errors cannot move it
+    return float(_SLOPES[bisect_left(_SLOPES[:-1], True, key=is_confident_enough)])
