@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from daskelm.estimators.classifier import ELMClassifier
     from daskelm.estimators.loading import load
     from daskelm.estimators.regressor import ELMRegressor
-    from daskelm.inputs.zarr_data import read
+    from daskelm.files.opening import read
 
 __all__ = ["ELMClassifier", "ELMRegressor", "load", "read"]
 __version__ = "0.1.0"
@@ -17,7 +17,7 @@ _HOMES = {
     "ELMClassifier": "estimators.classifier",
     "ELMRegressor": "estimators.regressor",
     "load": "estimators.loading",
-    "read": "inputs.zarr_data",
+    "read": "files.opening",
 }
 
 

@@ -1,7 +1,11 @@
 import os
+import shlex
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from daskelm.cli.app import main
 
 settings.register_profile(
     "seeded",
@@ -35,3 +39,18 @@ def client():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture
+def daskelm(tmp_path, monkeypatch, capsys):
+    """Runs a command line, and gives its output, or its error message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, fails=False):
+        monkeypatch.setattr(sys, "argv", ["daskelm", *shlex.split(line)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        assert bool(end.value.code) == fails, end.value.code
+        return end.value.code if fails else capsys.readouterr().out
+
+    return run

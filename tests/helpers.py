@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import zarr
 from sklearn.linear_model import Ridge
 from zarr.storage import LocalStore, WrapperStore
@@ -25,13 +26,13 @@ def classification(n_rows=600, n_features=6, labels=("cat", "dog", "eel"), seed=
 
 
 def assert_is_ridge(model, x, y, weight=None, tolerance=1e-8):
-    h = np.asarray(model.hidden(x))
+    h, y = np.asarray(model.hidden(x)), np.asarray(y)
     if hasattr(model, "classes_"):
         y = np.where(y[:, None] == model.classes_ if y.ndim == 1 else y, 1.0, -1.0)
         outputs = model.decision_function(x)
         y = y[:, 1] if outputs.ndim == 1 else y
     else:
-        outputs = model.predict(x)
+        outputs = np.asarray(model.predict(x))
     expected = Ridge(alpha=model.alpha_).fit(h, y, sample_weight=weight).predict(h)
     gap = np.abs(outputs - expected.reshape(outputs.shape)).max()
     assert gap <= tolerance * np.std(y), gap
@@ -92,3 +93,21 @@ def kinds_read(root):
         _listeners.pop()
     read = (path for path, mode in opened if mode == "r" and path.is_relative_to(root))
     kinds.update(path.relative_to(root).parts[0] for path in read)
+
+
+def shop(n_rows=600, seed=0):
+    """A table with every kind of column, and gaps."""
+    random = np.random.default_rng(seed)
+    towns = random.integers(4, size=n_rows)
+    x = pd.DataFrame(
+        {
+            "price": random.uniform(1, 30, n_rows).round(2),
+            "count": random.integers(2000, size=n_rows),
+            "town": np.array(["Oslo", "São Paulo", "Bath, UK", None])[towns],
+            "member": random.random(n_rows) < 0.3,
+            "day": pd.Timestamp("2020")
+            + pd.to_timedelta(random.integers(20_000, size=n_rows), "h"),
+        }
+    )
+    y = x.price / 10 + towns + x.member + (x.day.dt.day_of_week > 4) + random.normal(0, 0.1, n_rows)
+    return x.assign(price=x.price.mask(random.random(n_rows) < 0.05)), y.round(2).rename("y")

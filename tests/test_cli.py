@@ -12,24 +12,8 @@ import xarray as xr
 import zarr
 
 from daskelm import ELMRegressor, load, read
-from daskelm.cli.app import main
 from daskelm.cli.data import infer_task
 from tests.helpers import assert_is_ridge, classification, regression, write_group
-
-
-@pytest.fixture
-def daskelm(tmp_path, monkeypatch, capsys):
-    """Runs a command line, and gives its output, or its error message."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, fails=False):
-        monkeypatch.setattr(sys, "argv", ["daskelm", *line.split()])
-        with pytest.raises(SystemExit) as end:
-            main()
-        assert bool(end.value.code) == fails, end.value.code
-        return end.value.code if fails else capsys.readouterr().out
-
-    return run
 
 
 def test_every_command(daskelm):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from daskelm import ELMClassifier, ELMRegressor
-from daskelm.inputs.containers import as_features
+from daskelm.inputs.dispatch import as_features
 from daskelm.inputs.source import Table
 from tests.helpers import CountingStore, assert_is_ridge, classification, regression, write_group
 
@@ -100,7 +100,7 @@ def test_a_million_tiny_chunks_make_few_parts():
 
     x = zarr.create_array({}, shape=(2_000_000, 4), chunks=(2, 4), dtype="f4")
     y = zarr.create_array({}, shape=(2_000_000,), chunks=(2,), dtype="f4")
-    assert len(Table.of(as_features(x), y, None, None, labels=False).source(8).parts) <= 16
+    assert len(Table.of(as_features(x), y, None, None, False, None).source(8).parts) <= 16
 
 
 def test_small_data_builds_no_graph():

@@ -8,8 +8,16 @@ from dask.utils import format_bytes
 from daskelm.model.overview import overview
 
 
-def describe(estimator: Any, *, as_json: bool, task_was_inferred: bool = False) -> None:
+def describe(
+    estimator: Any,
+    *,
+    as_json: bool,
+    task_was_inferred: bool = False,
+    held_out: dict[str, Any] | None = None,
+) -> None:
     facts = overview(estimator._model, estimator._commit)
+    if held_out:
+        facts["holdout"] = held_out
     if as_json:
         print(json.dumps(facts, indent=2, default=str))
         return
@@ -17,17 +25,24 @@ def describe(estimator: Any, *, as_json: bool, task_was_inferred: bool = False) 
     lines = {
         "store": f"{facts['store']} ({format_bytes(facts['store_bytes'])})",
         "task": task + " (inferred; --task overrides)" * task_was_inferred,
+        "target": facts["target"],
         "rows": f"{facts['rows']:,}",
+        "skipped": facts["rows_skipped"] and f"{facts['rows_skipped']:,} with no target, or masked",
         "features": f"{facts['features']:,}",
+        **{
+            f"  {kind}": _listing(names) for kind, names in _by_kind(facts["columns"] or {}).items()
+        },
+        "filled in": _listing([f"{name} ({n:,})" for name, n in facts["missing"].items()]),
         "nodes": _nodes(facts),
         "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
         "folds": facts["folds"] if facts["folds"] > 1 else None,
         "precision": facts["precision"],
         "solver": facts["solver"],
         "keeps": _kept(facts),
+        "holdout": held_out and _score_line(held_out),
     }
     for name, value in lines.items():
-        if value is not None:
+        if value:
             print(f"{name:<10} {value}")
 
 
@@ -36,16 +51,17 @@ def print_change(estimator: Any) -> None:
     print(f"Nodes: {_nodes(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
 
 
-def print_score(estimator: Any, rows: dict[str, Any], *, as_json: bool) -> None:
+def scores_on(estimator: Any, rows: dict[str, Any]) -> dict[str, Any]:
     tally = estimator._tally(rows["X"], rows["y"], rows.get("sample_weight"))
     if estimator._model.schema.task == "regression":
         scores = {"r2": tally.r2, "rmse": tally.mean_loss**0.5}
     else:
         scores = {"accuracy": 1 - tally.mean_loss}
-    if as_json:
-        print(json.dumps({"rows": tally.n_rows, "score": next(iter(scores.values())), **scores}))
-    else:
-        print(", ".join(f"{k} {v:.5g}" for k, v in scores.items()), f"on {tally.n_rows:,} rows")
+    return {"rows": tally.n_rows, "score": next(iter(scores.values())), **scores}
+
+
+def print_score(scores: dict[str, Any], *, as_json: bool) -> None:
+    print(json.dumps(scores) if as_json else _score_line(scores))
 
 
 def print_scores(results: Any) -> None:
@@ -59,6 +75,21 @@ def print_growth(errors: list[tuple[int, float | None]]) -> None:
     print(f"{'nodes':>8} {'RMSE':>11}")
     for size, error in errors:
         print(f"{size:>8,} {float('inf') if error is None else error**0.5:>11.5g}")
+
+
+def _score_line(scores: dict[str, Any]) -> str:
+    named = (f"{name} {v:.5g}" for name, v in scores.items() if name not in ("rows", "score"))
+    return f"{', '.join(named)} on {scores['rows']:,} rows"
+
+
+def _by_kind(columns: dict[str, str]) -> dict[str, list[str]]:
+    return {
+        kind: [n for n in columns if columns[n] == kind] for kind in sorted({*columns.values()})
+    }
+
+
+def _listing(names: list[str]) -> str:
+    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
 
 
 def _nodes(facts: dict[str, Any]) -> str:

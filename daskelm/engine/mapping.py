@@ -1,15 +1,16 @@
 """Apply a function to every row of X: at once for arrays in memory, lazily for the rest."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
 from daskelm.inputs.chunking import PART_BYTES, as_dask, has_length, most_rows, row_bytes
-from daskelm.inputs.containers import Features
-from daskelm.inputs.rows import checked_numbers
+from daskelm.inputs.containers import Container, is_dask, is_on_disk
+from daskelm.inputs.features import Check, Features, Labels
 from daskelm.numerics.arrays import HostArray, spans
 from daskelm.numerics.threads import map_in_threads, one_blas_thread, thread_count
 
@@ -22,13 +23,20 @@ class RowFunction:
     shape: tuple[int, ...]  # of one row's result
     dtype: np.dtype[Any]
     n_nodes: int
+    labels: Labels
 
 
 def map_rows(function: RowFunction, features: Features) -> Any:
-    checked = _Checked(function.apply, features.names)
-    if isinstance(features.array, np.ndarray):
-        return _map_now(checked, function, features.array)
-    return _map_lazily(checked, function, features.array)
+    if features.check.gaps == "mask" and function.dtype.kind in "biu":
+        function = replace(function, dtype=np.dtype(np.float64))  # which can hold NaN
+    checked = _Checked(function, features.check)
+    if features.array is None:
+        return _map_partitions(checked, features)
+
+    def apply(array: Container) -> Any:
+        return (_map_lazily if is_dask(array) or is_on_disk(array) else _map_now)(checked, array)
+
+    return features.mapped(apply, function.labels)
 
 
 def lazy_rows(
@@ -48,40 +56,77 @@ def lazy_rows(
 
 @dataclass(frozen=True)
 class _Checked:
-    apply: Callable[[HostArray], HostArray]
-    names: tuple[str, ...] | None
+    function: RowFunction
+    check: Check
 
-    def __call__(self, x: HostArray) -> HostArray:
-        return self.apply(checked_numbers(x, "X", self.names))
+    def __call__(self, raw: Any) -> HostArray:
+        function, (x, usable) = self.function, self.check(raw)
+        if usable is None:
+            return function.apply(x).astype(function.dtype, copy=False)
+        nothing = {"f": np.nan, "M": "NaT", "m": "NaT"}.get(function.dtype.kind, "")
+        result = np.full((len(x), *function.shape), nothing, function.dtype)
+        result[usable] = function.apply(x[usable])
+        return result
 
 
-def _map_now(checked: _Checked, function: RowFunction, x: HostArray) -> HostArray:
-    if len(x) * function.n_nodes < _THREADED_ENTRIES:
+def _map_now(checked: _Checked, x: Container) -> HostArray:
+    function, n_rows = checked.function, x.shape[0]
+    if n_rows * function.n_nodes < _THREADED_ENTRIES:
         return checked(x)
-    result = np.empty((len(x), *function.shape), function.dtype)
+    result = np.empty((n_rows, *function.shape), function.dtype)
 
     def fill(rows: slice) -> None:
         result[rows] = checked(x[rows])
 
-    even_share = -(-len(x) // thread_count())
-    map_in_threads(fill, spans(len(x), min(even_share, max(1024, 2**23 // function.n_nodes))))
+    even_share = -(-n_rows // thread_count())
+    map_in_threads(fill, spans(n_rows, min(even_share, max(1024, 2**23 // function.n_nodes))))
     return result
 
 
-def _map_lazily(checked: _Checked, function: RowFunction, array: Any) -> Any:
-    from dask.delayed import delayed
+def _map_partitions(checked: _Checked, features: Any) -> Any:
+    """For a Dask DataFrame. H stays an array, since it has no use for an index."""
+    from daskelm.inputs.frames import labelled_frame
 
+    function = checked.function
+    if function.labels.axis == "node":
+        return _map_lazily(checked, features.beside({})["x"])
+    meta = np.empty((0, *function.shape), function.dtype)
+    return features.frame.map_partitions(
+        _apply_to_partition,
+        _shared(checked),
+        features.convert,
+        meta=labelled_frame(meta, features.frame._meta.index, function.labels),
+        enforce_metadata=False,
+    )
+
+
+def _apply_to_partition(frame: Any, checked: _Checked, convert: Callable[[Any], Any]) -> Any:
+    from daskelm.inputs.frames import labelled_frame
+
+    return labelled_frame(_call(checked, convert(frame)), frame.index, checked.function.labels)
+
+
+def _shared(checked: _Checked) -> Any:
+    """Puts the weights in the graph once."""
+    from dask.delayed import Delayed
+
+    # A DataFrame's optimiser renames this key, which only a task in the form of a tuple survives.
+    name = f"model-{uuid4().hex}"
+    return Delayed(name, {name: (partial(replace, checked),)})
+
+
+def _map_lazily(checked: _Checked, array: Any) -> Any:
+    function = checked.function
     result_bytes = int(np.prod(function.shape)) * function.dtype.itemsize
     x = as_dask(array, most_rows(row_bytes(array) + result_bytes))
     limit = max(1, 4 * PART_BYTES // result_bytes)
     if has_length(x) and max(x.chunks[0]) > limit:  # a chunk of H can dwarf its chunk of X
         lengths = (run.stop - run.start for rows in x.chunks[0] for run in spans(rows, limit))
         x = x.rechunk({0: tuple(lengths)}, method="tasks")
-    token = uuid4().hex
     return x.map_blocks(
         _apply_to_chunk,
-        delayed(checked, name=f"model-{token}", traverse=False),  # the weights, once
-        name=f"predict-{token}",
+        _shared(checked),
+        name=f"predict-{uuid4().hex}",
         chunks=(x.chunks[0], *function.shape),
         drop_axis=[] if function.shape else [1],
         meta=np.empty((0,) * (1 + len(function.shape)), function.dtype),
@@ -89,7 +134,7 @@ def _map_lazily(checked: _Checked, function: RowFunction, array: Any) -> Any:
 
 
 def _apply_to_chunk(x: HostArray, checked: _Checked) -> HostArray:
-    return _call(checked, np.asanyarray(x))
+    return _call(checked, x)
 
 
 def _call(function: Callable[..., HostArray], *arguments: Any) -> HostArray:

@@ -39,7 +39,8 @@ class Footprint:
     def task_bytes(self) -> int:
         """A part being decoded, the weights, tiles of H and of the targets, and the sums."""
         tile_rows = 2048 * 3 + (2 * 8192 if self.keeps_hidden else 0)
-        tiles = 8 * (tile_rows * self.n_nodes + 3 * 2048 * (self.n_targets + self.n_features))
+        inputs = min(2048 * self.n_features, 2**22)
+        tiles = 8 * (tile_rows * self.n_nodes + 3 * (2048 * self.n_targets + inputs))
         weights = 8 * self.n_nodes * self.n_features
         return 3 * PART_BYTES + weights + tiles + self.summary_bytes + self._matrix_bytes // 2
 

@@ -9,7 +9,8 @@ from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
 from daskelm.numerics.arrays import HostArray, Precision
 from daskelm.numerics.backend import Backend
-from daskelm.numerics.layer import Evaluator, Layer
+from daskelm.numerics.evaluator import Evaluator
+from daskelm.numerics.layer import Layer
 from daskelm.store.items import Writer
 from daskelm.store.segments import (
     HiddenWriter,

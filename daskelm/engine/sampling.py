@@ -41,10 +41,10 @@ class Sample:
         return Sample(self.size, self.rows[which], self.priority[which])
 
     def __add__(self, other: "Sample") -> "Sample":
+        if other.rows is None or other.priority is None:
+            return self if self.size else other
         if self.rows is None or self.priority is None:
             return other
-        if other.rows is None or other.priority is None:
-            return self
         rows = Rows.join([self.rows, other.rows])
         return self._lowest(rows, np.concatenate([self.priority, other.priority]))
 

@@ -1,7 +1,7 @@
 """The first pass: check the rows, find their scaling and labels, and copy them to the store."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -13,103 +13,122 @@ from daskelm.errors import InputError
 from daskelm.inputs import labels
 from daskelm.inputs.chunking import most_rows, row_bytes
 from daskelm.inputs.rows import Rows
-from daskelm.inputs.schema import MAX_CLASSES, MAX_FOLDS, Task, require_classes, require_few
+from daskelm.inputs.schema import MAX_CLASSES, MAX_FOLDS, Schema, Task, require_classes, require_few
 from daskelm.numerics.arrays import Floats, HostArray, spans
+from daskelm.numerics.encoding import Census
 from daskelm.numerics.scaling import Moments
+from daskelm.numerics.sparse import SparseRows
 
 _LARGEST = 1e60
 
 
 @dataclass(frozen=True)
 class Findings:
-    sample: Sample
+    sample: Sample = Sample(0)
     counts: tuple[int, ...] = ()  # of each part's rows
+    n_skipped: int = 0
     moments: Mapping[Any, Moments] = field(default_factory=dict)  # by class label, or under None
+    gaps: Any = 0  # each column's missing cells
+    censuses: Mapping[int, Census] = field(default_factory=dict)  # by column
+    extent: Floats | None = None  # (2, column): the lowest and highest values
     classes: HostArray | None = None
     fold_labels: HostArray | None = None
     weight_range: tuple[float, float] = (np.inf, 0.0)
     segments: tuple[Any, ...] = ()
-    extent: Floats | None = None  # (2, column): the lowest and highest values
 
     @property
     def n_rows(self) -> int:
         return sum(self.counts)
 
+    def __add__(self, other: "Findings") -> "Findings":
+        lows, highs = zip(self.weight_range, other.weight_range, strict=True)
+        extents = [found.extent for found in (self, other) if found.extent is not None]
+        return Findings(
+            self.sample + other.sample,
+            self.counts + other.counts,
+            self.n_skipped + other.n_skipped,
+            _summed(self.moments, other.moments),
+            self.gaps + other.gaps,
+            _summed(self.censuses, other.censuses),
+            _extent(np.concatenate(extents)) if extents else None,
+            _few(_union(self.classes, other.classes), MAX_CLASSES, "classes"),
+            _few(_union(self.fold_labels, other.fold_labels), MAX_FOLDS, "folds"),
+            (min(lows), max(highs)),
+            self.segments + other.segments,
+        )
+
 
 @dataclass(frozen=True)
 class Scan:
-    task: Task
+    schema: Schema
     by_class: bool = False  # class weights will be applied to the moments afterwards
     sample_size: int = 0
     keep: Callable[[Rows], Any] | None = None  # makes a segment
     samples_by_identity: bool = False
     finds_extent: bool = False
+    counts_categories: bool = False
 
     def run(self, visits: Iterator[Visit]) -> Findings:
         found = Findings(Sample(self.sample_size))
         for visit in visits:
             rows = visit.read()
-            sample = found.sample.adding(
-                rows, None if self.samples_by_identity else visit.index << 40
-            )
-            found = self._joined(found, self._examine(rows), sample)
+            position = None if self.samples_by_identity else visit.index << 40
+            found = replace(found, sample=found.sample.adding(rows, position))
+            found += self._examine(rows)
         return found
 
     def merge(self, first: Findings, second: Findings) -> Findings:
-        return self._joined(first, second, first.sample + second.sample)
+        return first + second
 
     def _examine(self, rows: Rows) -> Findings:
+        found = Findings(counts=(len(rows),), n_skipped=rows.n_skipped)
         if not len(rows):
-            return Findings(Sample(0), (0,))
-        if self.task != "regression":
+            return found
+        task, kinds = self.schema.task, self.schema.columns.kinds or ()
+        if task != "regression":
             require_classes(rows.y)
-        classes = np.unique(rows.y) if self.task == "classification" else None
-        fold_labels = None if rows.fold is None else np.unique(rows.fold)
-        _require_few_labels(classes, fold_labels)
+        classes = _few(
+            np.unique(rows.y) if task == "classification" else None, MAX_CLASSES, "classes"
+        )
+        folds = _few(None if rows.fold is None else np.unique(rows.fold), MAX_FOLDS, "folds")
+        has_gaps = bool(kinds) and bool(np.isnan(rows.x).any())
+        groups: Iterable[tuple[Any, Rows]] = [(None, rows)]
         if self.by_class and classes is not None:
             groups = ((label.item(), rows[rows.y == label]) for label in classes)
-            moments = {label: Moments.of(group.x, group.weight) for label, group in groups}
-        else:
-            moments = {None: Moments.of(rows.x, rows.weight)}
-        _require_moderate(rows, moments.values(), self.task)
-        weight_range = (1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max())
-        segments = ()
-        if self.keep:
-            runs = spans(len(rows), 2 * most_rows(row_bytes(rows.x) + row_bytes(rows.y)))
-            segments = tuple(self.keep(rows[run]) for run in runs)
-        extent = _extent(rows.x) if self.finds_extent else None
-        return Findings(
-            Sample(0), (len(rows),), moments, classes, fold_labels, weight_range, segments, extent
+        moments = {label: Moments.of(g.x, g.weight, has_gaps=has_gaps) for label, g in groups}
+        _require_moderate(rows, moments.values(), task)
+        counted = [
+            i for i, kind in enumerate(kinds) if kind == "category" and self.counts_categories
+        ]
+        runs = spans(len(rows), 2 * most_rows(row_bytes(rows.x) + row_bytes(rows.y)))
+        return replace(
+            found,
+            moments=moments,
+            gaps=np.isnan(rows.x).sum(axis=0) if has_gaps else 0,
+            censuses={column: Census.of(rows.x[:, column]) for column in counted},
+            extent=_extent(rows.x) if self.finds_extent else None,
+            classes=classes,
+            fold_labels=folds,
+            weight_range=(1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max()),
+            segments=tuple(self.keep(rows[run]) for run in runs) if self.keep else (),
         )
 
-    def _joined(self, first: Findings, second: Findings, sample: Sample) -> Findings:
-        moments = dict(first.moments)
-        for label, more in second.moments.items():
-            moments[label] = moments[label] + more if label in moments else more
-        classes = _union(first.classes, second.classes)
-        fold_labels = _union(first.fold_labels, second.fold_labels)
-        _require_few_labels(classes, fold_labels)
-        lows, highs = zip(first.weight_range, second.weight_range, strict=True)
-        extents = [found.extent for found in (first, second) if found.extent is not None]
-        return Findings(
-            sample,
-            first.counts + second.counts,
-            moments,
-            classes,
-            fold_labels,
-            (min(lows), max(highs)),
-            first.segments + second.segments,
-            _extent(np.concatenate(extents)) if extents else None,
-        )
+
+def _summed(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+    return {**first, **{k: first[k] + more if k in first else more for k, more in second.items()}}
 
 
 def _extent(x: HostArray) -> Floats:
+    if isinstance(x, SparseRows):
+        return np.array(
+            [ends(axis=0).toarray().ravel() for ends in (x.matrix.min, x.matrix.max)], float
+        )
     return np.array([np.fmin.reduce(x), np.fmax.reduce(x)], np.float64)
 
 
 def _require_moderate(rows: Rows, moments: Iterable[Moments], task: Task) -> None:
     extents = {
-        "X": np.max([np.abs(m.mean) + np.sqrt(m.squares / m.weight) for m in moments]),
+        "X": np.max([np.abs(m.mean) + m.spread for m in moments]),
         "y": np.abs(rows.y).max() if task == "regression" else 0,
         "sample_weight": 0 if rows.weight is None else rows.weight.max(),
     }
@@ -126,6 +145,6 @@ def _union(*sets: HostArray | None) -> HostArray | None:
     return reduce(labels.union, present) if present else None
 
 
-def _require_few_labels(classes: HostArray | None, fold_labels: HostArray | None) -> None:
-    require_few(0 if classes is None else len(classes), MAX_CLASSES, "classes")
-    require_few(0 if fold_labels is None else len(fold_labels), MAX_FOLDS, "folds")
+def _few(found: HostArray | None, limit: int, what: str) -> HostArray | None:
+    require_few(0 if found is None else len(found), limit, what)
+    return found

@@ -60,5 +60,5 @@ class Score:
             wrong = (self.schema.predictions(outputs) != rows.y).any(axis=1)
         else:
             wrong = outputs.argmax(axis=1) != labels.positions(rows.y, self.schema.classes)
-        no_columns = Moments(float(weights.sum()), np.zeros(0), np.zeros(0))
+        no_columns = Moments(float(weights.sum()), *np.zeros((3, 0)))
         return Tally(len(rows), weights @ wrong[:, None], no_columns)

@@ -8,7 +8,8 @@ import numpy as np
 
 from daskelm.errors import InputError
 from daskelm.estimators.fitted import Fitted, Operation, PathLike
-from daskelm.inputs.containers import as_features, name_of
+from daskelm.inputs.containers import name_of
+from daskelm.inputs.dispatch import as_features
 from daskelm.inputs.labels import checked_labels
 from daskelm.inputs.schema import MAX_FOLDS, Schema, Task, require_few
 from daskelm.inputs.source import Table
@@ -70,6 +71,11 @@ class ELM(Fitted):
         self.solver = solver
         self.device = device
         self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def fit(
         self,
@@ -236,7 +242,8 @@ class ELM(Fitted):
         self, X: Any, y: Any, sample_weight: Any, folds: Any
     ) -> tuple[fitting.FitPlan, Table]:
         settings, recipe = self._settings()
-        table = Table.of(as_features(X), y, sample_weight, folds, labels=self._labels)
+        features = as_features(X, y)
+        table = Table.of(features, y, sample_weight, folds, self._labels, self._share)
         n_folds = 1
         if folds is None and is_whole(self.cv):
             n_folds = checked_count(self.cv, "cv", 2)
@@ -246,7 +253,7 @@ class ELM(Fitted):
             task = "multilabel" if table.y_shape not in ((), (1,)) else "classification"
         plan = fitting.FitPlan(
             settings,
-            Schema(task, table.y_shape, table.feature_names, name_of(y), hashed_folds=n_folds),
+            Schema(task, table.y_shape, features.columns, name_of(y), hashed_folds=n_folds),
             recipe,
             bool(self.direct_links),
             len(recipe.given[1]) if recipe.given else checked_count(self.n_hidden, "n_hidden"),

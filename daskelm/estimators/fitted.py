@@ -13,7 +13,9 @@ from sklearn.exceptions import NotFittedError
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.engine.scoring import Tally
 from daskelm.errors import InputError, StoreExistsError
-from daskelm.inputs.containers import Features, as_features
+from daskelm.inputs.dispatch import as_features
+from daskelm.inputs.features import Features
+from daskelm.inputs.intake import Share
 from daskelm.inputs.source import Table
 from daskelm.model import persistence, prediction
 from daskelm.model.state import Model
@@ -32,6 +34,8 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     _fitted: Model
     _commit: Commit | None = None  # the store's state that the model was read from or wrote
     _writes = False
+    _share: Share | None = None  # the commands hold out rows by using only some
+    _reading: dict[str, Any] | None = None  # how the commands read the training files
 
     @property
     def _model(self) -> Model:
@@ -52,11 +56,11 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
-        return self._model.layer.n_features
+        return self._model.schema.columns.count
 
     @property
     def feature_names_in_(self) -> HostArray:
-        if (names := self._model.schema.feature_names) is None:
+        if (names := self._model.schema.columns.names) is None:
             raise AttributeError("X had no feature names.")
         return np.array(names, object)
 
@@ -64,6 +68,16 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     def n_samples_seen_(self) -> int:
         """The rows of positive weight that the model now rests on."""
         return self._model.ledger.n_rows
+
+    @property
+    def n_samples_skipped_(self) -> int:
+        """The rows that the first fit left out, for having no target or being masked."""
+        return self._model.schema.n_skipped
+
+    @property
+    def n_missing_(self) -> dict[str, int]:
+        """The cells that the first fit filled in, for each column that had any."""
+        return dict(self._model.schema.n_missing)
 
     @property
     def node_ids_(self) -> Integers:
@@ -135,16 +149,12 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _features(self, X: Any) -> Features:
-        model = self._model
-        features = as_features(X)
-        return features.matched(
-            model.layer.n_features, model.schema.feature_names, type(self).__name__
-        )
+        return as_features(X, None, self._model.schema.columns, type(self).__name__)
 
     def _table(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Table:
         schema = self._model.schema
         labels = schema.task != "regression"
-        table = Table.of(self._features(X), y, sample_weight, folds, labels=labels)
+        table = Table.of(self._features(X), y, sample_weight, folds, labels, self._share)
         schema.require_y_shape(table.y_shape)
         return table
 
@@ -167,7 +177,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
                 parameters[name] = _plain(value)
             except TypeError:
                 continue
-        return {"class": self._stored_as, "parameters": parameters}
+        return {"class": self._stored_as, "parameters": parameters, "reading": self._reading}
 
     @property
     def _stored_as(self) -> str:

@@ -23,6 +23,7 @@ def load(path: PathLike, mode: str = "r", *, device: Any = "cpu") -> Any:
     parameters = {name: _restored(name, v) for name, v in stored.estimator["parameters"].items()}
     estimator = _CLASSES[stored.estimator["class"]](**parameters | {"device": device})
     estimator._fitted, estimator._commit, estimator._writes = stored.model, stored.commit, writes
+    estimator._reading = stored.estimator["reading"]
     return estimator
 
 

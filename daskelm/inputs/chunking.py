@@ -5,13 +5,20 @@ from math import isnan, prod
 from typing import Any
 from uuid import uuid4
 
-from daskelm.inputs.containers import Container, is_dask, is_zarr
+import numpy as np
+
+from daskelm.inputs.containers import Container, is_dask, is_on_disk, is_zarr
+from daskelm.numerics.sparse import SparseRows
 
 PART_BYTES = 30 * 2**20  # the allocator reuses blocks below 32 MiB instead of mapping them anew
 _PART_ROWS = 2**18
 
 
 def row_bytes(array: Container) -> int:
+    if isinstance(array, SparseRows):
+        return max(1, array.nbytes // max(len(array), 1))
+    if is_dask(array) and hasattr(array._meta, "tocsr"):  # its density is not known
+        return min(int(array.shape[1]), 256) * 12
     return int(prod(array.shape[1:]) * max(array.dtype.itemsize, 1))
 
 
@@ -28,7 +35,7 @@ def chunk_edges(array: Container) -> list[int] | None:
     """The rows at which `array` can be cut for free, or None if that is anywhere."""
     if is_dask(array):
         return [0, *accumulate(array.chunks[0])]
-    if is_zarr(array):
+    if is_on_disk(array) and array.chunks:
         return [*range(0, array.shape[0], array.chunks[0]), array.shape[0]]
     return None
 
@@ -57,7 +64,8 @@ def as_dask(array: Container, rows: int) -> Any:
         return da.from_zarr(array, chunks=(height, *array.shape[1:]), name=_unique("zarr"))
     if is_dask(array):
         return array.rechunk(dict.fromkeys(range(1, array.ndim), -1), method="tasks")
-    return da.from_array(array, chunks=(rows, *array.shape[1:]), name=False)
+    meta = np.empty((0,) * array.ndim, array.dtype)
+    return da.from_array(array, (rows, *array.shape[1:]), False, asarray=False, meta=meta)
 
 
 def _evenly(start: int, stop: int, target: int) -> list[int]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daskelm.numerics.arrays import HostArray, spans
+from daskelm.numerics.sparse import SparseRows
 
 Keys = NDArray[np.uint64]
 _TILE_VALUES = 2**15
@@ -36,17 +37,25 @@ def scramble(values: Keys) -> Keys:
 
 
 def _number_digests(values: HostArray) -> Keys:
-    """A sum over the columns to which zeros add nothing, so sparse rows could share it."""
+    """A sum over the columns to which zeros add nothing, so sparse rows share it."""
     matrix = values[:, None] if values.ndim == 1 else values
     multipliers = scramble(np.arange(matrix.shape[1], dtype=np.uint64)) | np.uint64(1)
+    if isinstance(matrix, SparseRows):
+        entries, ends = multipliers[matrix.matrix.indices], matrix.matrix.indptr
+        sums = np.cumsum(np.r_[np.uint64(0), _mixed(matrix.matrix.data, entries) * entries])
+        return np.diff(sums[ends])
     digests = np.empty(len(matrix), np.uint64)
     for rows in spans(len(matrix), max(1, _TILE_VALUES // matrix.shape[1])):
-        bits = np.add(matrix[rows], 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
-        bits ^= bits >> np.uint64(31)
-        bits *= multipliers
-        bits ^= bits >> np.uint64(32)
-        digests[rows] = np.einsum("rc,c->r", bits, multipliers)
+        digests[rows] = np.einsum("rc,c->r", _mixed(matrix[rows], multipliers), multipliers)
     return digests
+
+
+def _mixed(values: HostArray, multipliers: Keys) -> Keys:
+    bits: Keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
+    bits ^= bits >> np.uint64(31)
+    bits *= multipliers
+    bits ^= bits >> np.uint64(32)
+    return bits
 
 
 def _label_digests(labels: HostArray) -> Keys:

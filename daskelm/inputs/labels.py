@@ -9,9 +9,8 @@ from daskelm.numerics.arrays import HostArray, Integers
 
 def checked_labels(values: HostArray, name: str) -> HostArray:
     if values.dtype.kind in "OT":
-        items = values.tolist()
-        kinds = {isinstance(item, str) for item in values.ravel().tolist()}
-        values = np.array(items)
+        kinds = {issubclass(kind, str) for kind in set(map(type, values.ravel().tolist()))}
+        values = np.array(values.tolist()).reshape(values.shape)
         if len(kinds) > 1 or values.dtype.kind == "O":
             raise InputError(
                 f"Unknown label type: {name} has missing labels or labels of mixed types. "
@@ -19,7 +18,7 @@ def checked_labels(values: HostArray, name: str) -> HostArray:
             )
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise InputError(f"{name} contains NaT. Drop the rows that have no label.")
-    return values if values.dtype.kind in "USmM" else checked_numbers(values, name)
+    return np.asarray(values if values.dtype.kind in "USmM" else checked_numbers(values, name))
 
 
 def union(known: HostArray, more: HostArray) -> HostArray:

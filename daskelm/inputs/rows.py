@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from daskelm.errors import InputError
 from daskelm.inputs.identity import row_keys
 from daskelm.numerics.arrays import Floats, HostArray, Integers, Mask
+from daskelm.numerics.sparse import SparseRows, concatenate
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Rows:
     weight: Floats | None = None
     fold: HostArray | None = None  # labels, as the user gave them
     key: NDArray[np.uint64] | None = None
+    n_skipped: int = 0  # rows that had no target, or were masked
 
     def __len__(self) -> int:
         return len(self.x)
@@ -28,8 +30,8 @@ class Rows:
     def __getitem__(self, which: slice | Mask | Integers) -> "Rows":
         return Rows(**{name: column[which] for name, column in self.columns().items()})
 
-    def columns(self) -> dict[str, HostArray]:
-        present = ((field.name, getattr(self, field.name)) for field in fields(self))
+    def columns(self) -> dict[str, Any]:
+        present = ((field.name, getattr(self, field.name)) for field in fields(self)[:-1])
         return {name: column for name, column in present if column is not None}
 
     def identities(self) -> NDArray[np.uint64]:
@@ -47,30 +49,47 @@ class Rows:
         if any(run.weight is not None for run in runs):
             runs = [replace(run, weight=run.weights()) for run in runs]
         columns = [run.columns() for run in runs]
-        return cls(**{name: np.concatenate([run[name] for run in columns]) for name in columns[0]})
+        return cls(**{name: concatenate([run[name] for run in columns]) for name in columns[0]})
 
 
 def checked_numbers(
-    values: HostArray, name: str, columns: Sequence[str] | None = None
-) -> HostArray:
+    values: Any, name: str, columns: Sequence[str] | None = None, *, allow_nan: bool = False
+) -> Any:
     """`values` as finite real numbers of a native dtype."""
+    if isinstance(values, SparseRows) or hasattr(values, "tocsr"):
+        return _checked_sparse(SparseRows(getattr(values, "matrix", values)), name)
+    values = np.asanyarray(values)
     if values.dtype.kind not in "biuf" or values.dtype.itemsize > 8:
         values = _as_floats(values, name)
     elif not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     values = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
-    if values.dtype.kind == "f" and not (finite := np.isfinite(values)).all():
-        first = np.unravel_index(finite.argmin(), values.shape)
-        what = "NaN" if np.isnan(values[first]) else "infinity"
-        place = f" in column {first[1]}" if values.ndim == 2 else ""
-        if columns:
-            place += f" ({columns[int(first[1])]!r})"
-        raise InputError(f"{name} contains {what}{place}. Fill in or drop those rows.")
-    return np.asarray(values)
+    if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+        return np.asarray(values)
+    wrong = np.isinf(values) if allow_nan else ~finite
+    if wrong.any():
+        first = np.unravel_index(wrong.argmax(), values.shape)
+        raise _not_finite(name, values[first], first[1] if values.ndim == 2 else None, columns)
+    return np.where(finite, values, np.nan)  # NaN has many bit patterns, and identities hash bits
+
+
+def _checked_sparse(x: SparseRows, name: str) -> SparseRows:
+    if x.dtype.kind not in "biuf":
+        _as_floats(x.matrix.data, name)
+    if (wrong := ~np.isfinite(x.matrix.data)).any():
+        raise _not_finite(name, x.matrix.data[wrong][0], x.matrix.indices[wrong][0], None)
+    return x
+
+
+def _not_finite(name: str, value: Any, column: Any, columns: Sequence[str] | None) -> InputError:
+    place = "" if column is None else f" in column {column}"
+    place += f" ({columns[column]!r})" if columns else ""
+    what = "NaN" if np.isnan(value) else "infinity"
+    return InputError(f"{name} contains {what}{place}. Fill in or drop those rows.")
 
 
 def checked_weights(values: HostArray) -> Floats:
-    weights = checked_numbers(values, "sample_weight").astype(np.float64, copy=False)
+    weights: Floats = checked_numbers(values, "sample_weight").astype(np.float64, copy=False)
     if (weights < 0).any():
         raise InputError(
             f"Negative values in sample_weight, such as {weights.min():g}. "

@@ -1,13 +1,14 @@
 """How raw targets and fold labels become the kernel's numbers, and outputs become labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from daskelm.errors import InputError
 from daskelm.inputs import labels
+from daskelm.inputs.columns import Columns
 from daskelm.inputs.rows import Rows
 from daskelm.numerics.arrays import Floats, HostArray, Integers
 from daskelm.numerics.kernel import Batch
@@ -21,7 +22,7 @@ MAX_FOLDS = 1024
 class Schema:
     task: Task
     y_shape: tuple[int, ...]  # of one row's target
-    feature_names: tuple[str, ...] | None = None
+    columns: Columns
     target_name: str | None = None
     classes: HostArray | None = None  # ascending
     class_weight: Floats | None = None
@@ -29,10 +30,19 @@ class Schema:
     fold_labels: HostArray | None = None  # in the order of the folds
     holds_out_one_in: int = 0  # if set, this share of the rows, by identity, is fold 1 of 2
     spent_folds: tuple[int, ...] = ()  # whose rows have guided nodes, and so cannot validate them
+    n_skipped: int = 0  # rows of the first fit
+    n_missing: Mapping[str, int] = field(default_factory=dict)  # its empty cells, by column
 
     @property
     def n_targets(self) -> int:
         return len(self.classes) if self.classes is not None else (*self.y_shape, 1)[0]
+
+    @property
+    def target_labels(self) -> HostArray:
+        """The name of each column of y, or else its position."""
+        width = (*self.y_shape, 1)[0]
+        names = (self.target_name or "").split(",", width - 1)
+        return np.array(names) if self.target_name and len(names) == width else np.arange(width)
 
     @property
     def is_binary(self) -> bool:

@@ -10,12 +10,12 @@ from dask.typing import Key
 
 from daskelm.errors import InputError
 from daskelm.inputs.chunking import as_dask, cut, has_length, most_rows, row_bytes
-from daskelm.inputs.containers import Container, Features, as_container, is_dask, is_zarr
-from daskelm.inputs.labels import checked_labels
-from daskelm.inputs.rows import Rows, checked_numbers, checked_weights
+from daskelm.inputs.containers import Container, is_dask, is_zarr
+from daskelm.inputs.features import Features
+from daskelm.inputs.intake import ARGUMENTS, Intake, Share, require_equal_lengths
+from daskelm.inputs.rows import Rows
 from daskelm.numerics.arrays import HostArray
-
-_ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds"}
+from daskelm.numerics.sparse import SparseRows
 
 
 class Part(Protocol):
@@ -54,30 +54,29 @@ class Table:
     """The arguments of a fit or an update, checked as far as their shapes allow."""
 
     columns: dict[str, Container]  # by the field of Rows that each fills
-    feature_names: tuple[str, ...] | None
-    y_is_labels: bool
+    intake: Intake
 
     @classmethod
-    def of(cls, features: Features, y: Any, weight: Any, fold: Any, *, labels: bool) -> "Table":
+    def of(
+        cls, features: Features, y: Any, weight: Any, fold: Any, labels: bool, share: Share | None
+    ) -> "Table":
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         given = {"y": y, "weight": weight, "fold": fold}
-        columns = {"x": features.array} | {
-            field: as_container(data, _ARGUMENTS[field])
-            for field, data in given.items()
-            if data is not None
-        }
+        columns = features.beside({field: v for field, v in given.items() if v is not None})
         for field, array in columns.items():
+            if field != "x" and isinstance(array, SparseRows):
+                raise InputError(f"{ARGUMENTS[field]} is sparse; only X may be. Use .toarray().")
             if array.ndim not in ((1, 2) if field in "xy" else (1,)) or 0 in array.shape[1:]:
                 raise InputError(
-                    f"{_ARGUMENTS[field]} has shape {array.shape}, but needs one entry per row."
+                    f"{ARGUMENTS[field]} has shape {array.shape}, but needs one entry per row."
                 )
         columns = _with_comparable_lengths(columns)
         if has_length(columns["x"]):
-            _require_equal_lengths(columns)
+            require_equal_lengths(columns)
             if not columns["x"].shape[0]:
                 raise InputError("X has no rows (0 samples); at least one is needed.")
-        return cls(columns, features.names, labels)
+        return cls(columns, Intake(features.check, labels, share))
 
     @property
     def n_features(self) -> int:
@@ -121,8 +120,7 @@ class Table:
             _ArrayPart(
                 {field: column[index] for field, column in pieces.items()},
                 length,
-                self.feature_names,
-                self.y_is_labels,
+                self.intake,
             )
             for index, length in enumerate(lengths)
         )
@@ -147,8 +145,7 @@ _Piece = _Chunk | _Slice
 class _ArrayPart:
     pieces: dict[str, _Piece]
     n_rows: int | None
-    feature_names: tuple[str, ...] | None
-    y_is_labels: bool
+    intake: Intake
 
     @property
     def chunk_keys(self) -> tuple[Key, ...]:
@@ -156,24 +153,19 @@ class _ArrayPart:
 
     def read(self, *chunks: HostArray) -> Rows:
         given = iter(chunks)
-        raw = {
-            field: np.asanyarray(next(given) if isinstance(p, _Chunk) else p.array[p.rows])
-            for field, p in self.pieces.items()
-        }
-        _require_equal_lengths(raw)
-        y = checked_labels(raw["y"], "y") if self.y_is_labels else checked_numbers(raw["y"], "y")
-        rows = Rows(
-            checked_numbers(raw["x"], "X", self.feature_names),
-            y[:, 0] if y.shape[1:] == (1,) else y,
-            checked_weights(raw["weight"]) if "weight" in raw else None,
-            checked_labels(raw["fold"], "folds") if "fold" in raw else None,
+        return self.intake.rows(
+            {
+                field: next(given) if isinstance(piece, _Chunk) else piece.array[piece.rows]
+                for field, piece in self.pieces.items()
+            }
         )
-        return rows if rows.weight is None or rows.weight.all() else rows[rows.weight > 0]
 
 
 def _slice(array: Container, rows: slice) -> _Slice:
     # A view, so that a task sent to a cluster carries its own rows only.
-    return _Slice(array, rows) if is_zarr(array) else _Slice(array[rows], slice(None))
+    return (
+        _Slice(array[rows], slice(None)) if isinstance(array, np.ndarray) else _Slice(array, rows)
+    )
 
 
 def _is_in_memory(array: Container) -> bool:
@@ -193,13 +185,3 @@ def _with_comparable_lengths(columns: dict[str, Container]) -> dict[str, Contain
         field: array if has_length(array) else array.copy().compute_chunk_sizes()
         for field, array in columns.items()
     }
-
-
-def _require_equal_lengths(columns: dict[str, Container]) -> None:
-    n_rows = columns["x"].shape[0]
-    for field, array in columns.items():
-        if array.shape[0] != n_rows:
-            raise InputError(
-                f"X has {n_rows:,} rows but {_ARGUMENTS[field]} has {array.shape[0]:,}: "
-                "inconsistent numbers of samples. Pass one entry per row of X."
-            )

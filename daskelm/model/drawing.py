@@ -17,6 +17,7 @@ from daskelm.numerics.layer import Layer
 from daskelm.numerics.scaling import Scaling
 
 INITS = ("random", "normal", "sobol", "ltdahp", "guided")
+MAX_SAMPLED_FEATURES = 8192  # for nodes that come from a dense sample of the rows
 
 
 def recipe_for(
@@ -66,10 +67,19 @@ def survey(scaling: Scaling, recipe: Recipe, count: int, found: Findings | None)
     sample = box = None
     if found and found.sample.rows is not None and (size := recipe.sample_size(count)):
         x = found.sample.rows.x[:size]
+        require_narrow(scaling, "RBF")
         sample = scaling.apply(x[distinct(x)])
     if found and found.extent is not None:
         box = scaling.box(found.extent)
-    return Survey(len(scaling.mean), len(scaling.mean), sample, box)
+    return Survey(scaling.n_features, len(scaling.mean), sample, box)
+
+
+def require_narrow(scaling: Scaling, kind: str) -> None:
+    if scaling.n_features > MAX_SAMPLED_FEATURES:
+        raise InputError(
+            f"{kind} nodes take at most {MAX_SAMPLED_FEATURES:,} features, and there are "
+            f"{scaling.n_features:,}. Use random tanh nodes."
+        )
 
 
 def distinct(x: HostArray) -> Integers:
@@ -79,11 +89,12 @@ def distinct(x: HostArray) -> Integers:
 
 def refitted(layer: Layer, recipe: Recipe, found: Findings, columns: Mask) -> Layer:
     """After the scaling of `columns` has changed, bring nodes that came from the rows in line."""
-    blocks = []
+    blocks, encoding = [], layer.scaling.encoding
+    changed = np.pad(columns[encoding.numeric], (0, encoding.n_extras)) if encoding else columns
     for block in layer.blocks:
         known = survey(layer.scaling, recipe, len(block), found)
         if block.box is not None and known.box is not None:
-            block = replace(block, box=np.where(columns, known.box, block.box))
+            block = replace(block, box=np.where(changed, known.box, block.box))
         elif columns.all() and known.sample is not None and block.activation == "rbf":
             block = replace(recipe.draw(int(block.ids[0]), len(block), known)[0], ids=block.ids)
         blocks.append(block)

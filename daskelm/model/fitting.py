@@ -14,12 +14,13 @@ from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
 from daskelm.model import drawing, precision
-from daskelm.model.passes import moments_of, rebuilt, source_of
+from daskelm.model.passes import moments_of, omissions, rebuilt, source_of
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model, Status
 from daskelm.numerics.arrays import HostArray, Precision
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.drawing.recipes import Recipe, direct_links
+from daskelm.numerics.encoding import Encoding
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.scaling import Scaling
 from daskelm.numerics.threads import one_blas_thread
@@ -66,14 +67,20 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
         keep = hold
     chooses = settings.precision == "auto" and not plan.streaming
     pilot_rows = precision.pilot_rows(table.n_rows, n_nodes, n_features) if chooses else 0
-    scan = Scan(plan.schema.task, plan.class_weight is not None, pilot_rows, keep)
+    # A stream's categories are hashed, so that those of later batches are learned too.
+    by_class, counts = plan.class_weight is not None, not plan.streaming
+    scan = Scan(plan.schema, by_class, pilot_rows, keep, counts_categories=counts)
     scan = drawing.surveying(scan, plan.recipe, n_drawn)
     source = source_of(table, n_nodes)
     found = run_pass(scan, source, "Copying rows" if writer and keep else "Scanning rows")
 
     schema = _completed_schema(plan, found)
     moments = moments_of(found, schema)
-    layer = _drawn_layer(plan, plan.scaling or moments.scaling(), found)
+    scaling = plan.scaling or moments.scaling()
+    if kinds := schema.columns.kinds:
+        scaling = scaling.encoded_by(Encoding.of(kinds, moments.mean, found.gaps, found.censuses))
+        Footprint(n_nodes, scaling.n_features, schema.n_targets, schema.n_folds).effort()
+    layer = _drawn_layer(plan, scaling, found)
     status = np.full(len(layer), Status.ACTIVE, np.uint8)
     status[len(layer) - plan.reserve :] = Status.RESERVE
     if settings.precision == "auto" and not chooses:
@@ -119,7 +126,7 @@ def _drawn_layer(plan: FitPlan, scaling: Scaling, found: Findings) -> Layer:
 
 
 def _completed_schema(plan: FitPlan, found: Findings) -> Schema:
-    schema = plan.schema
+    schema = replace(plan.schema, **omissions(found, plan.schema))
     if found.fold_labels is not None:
         schema = schema.with_fold_labels(found.fold_labels)
     if found.classes is None:

@@ -60,7 +60,7 @@ class Growth:
             model, curve = self._climb(model, limit, lambda m, n: from_reserve(m, n)[0])
             if room <= n_reserve or (table is None and model.segments is None):
                 return _finished(model, curve)
-        if addition.init is None:
+        if addition.init is None and model.layer.n_features <= drawing.MAX_SAMPLED_FEATURES:
             addition = Addition(addition.activation, "guided")
         if addition.is_guided and room:
             model = with_spent_folds(model, writer, 1, table)

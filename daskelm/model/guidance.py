@@ -30,6 +30,7 @@ def add_guided(
 ) -> Model:
     """Without an activation, the rows choose between the model's own and radial nodes."""
     own = model.settings.activation if model.settings.activation in ("sigmoid", "relu") else "tanh"
+    drawing.require_narrow(model.layer.scaling, "Guided")
     for nodes in spans(count, MAX_BLOCK_NODES):
         model = with_spent_folds(model, writer, count - nodes.start, table)
         source = rows_for_new_nodes(model, count - nodes.start, table)

@@ -51,13 +51,7 @@ def scores(found: Scores, schema: Schema) -> xr.Dataset:
 
 
 def _targets(schema: Schema) -> Any:
-    if schema.classes is not None:
-        return schema.classes
-    return (
-        [schema.target_name]
-        if schema.target_name and schema.n_targets == 1
-        else np.arange(schema.n_targets)
-    )
+    return schema.target_labels if schema.classes is None else schema.classes
 
 
 def _folds(schema: Schema) -> Any:

@@ -38,9 +38,11 @@ def learn(
         keep = partial(write_segment, writer=writer)  # type: ignore[assignment]
     elif keep and not small:
         require_room_for_rows(size)
-    scan = Scan(model.schema.task, model.schema.class_weight is not None, 0, keep)
+    scan = Scan(model.schema, model.schema.class_weight is not None, 0, keep)
     found = run_pass(scan, source, "Scanning rows")
     model = _widened(model, _schema_knowing(model.schema, found, classes))
+    if omitted := passes.omissions(found, model.schema):
+        model = model.noting("gaps in new rows", **omitted)
     if not found.n_rows:
         return model, stale
     moments = passes.moments_of(found, model.schema)
@@ -115,14 +117,14 @@ def _rescaled(model: Model, batch: Moments) -> Model | None:
     if not columns.any():
         return None
     if model.segments is None:
-        first, names = int(columns.argmax()), model.schema.feature_names
+        label = model.schema.columns.label(int(columns.argmax()))
         raise InputError(
-            f"Column {repr(names[first]) if names else first} was constant in the earlier rows, "
+            f"Column {label} was constant in the earlier rows, "
             "so the model ignores it, but it varies now. Nothing was changed. Start again with "
             "scaling=(mean, scale), or fit with a store, whose kept rows can be rescaled."
         )
     recipe, layer = drawing.recipe_for(model.settings), model.layer
-    scan = Scan(model.schema.task, model.schema.class_weight is not None)
+    scan = Scan(model.schema, model.schema.class_weight is not None)
     scan = replace(drawing.surveying(scan, recipe, len(layer)), finds_extent=True)
     found = run_pass(scan, as_source(model.segments), "Rescaling rows")
     scaling = scaling.updated(columns, passes.moments_of(found, model.schema).scaling())

@@ -50,7 +50,7 @@ def add_nodes(
         )
     found = None
     if recipe.needs_box or recipe.sample_size(count):
-        scan = drawing.surveying(Scan(model.schema.task), recipe, count)
+        scan = drawing.surveying(Scan(model.schema), recipe, count)
         found = run_pass(scan, source, "Sampling rows")
     survey = drawing.survey(model.layer.scaling, recipe, count, found)
     return append(model, writer, recipe.draw(model.next_id, count, survey), table)

@@ -10,6 +10,7 @@ from daskelm.store.segments import StoredSegment
 
 def overview(model: Model, commit: Commit | None) -> dict[str, Any]:
     schema, segments = model.schema, model.segments or ()
+    names, kinds = schema.columns.names, schema.columns.kinds
     hidden = [item for s in segments if isinstance(s, StoredSegment) for item in s.hidden.values()]
     facts: dict[str, Any] = {
         "task": schema.task,
@@ -17,7 +18,11 @@ def overview(model: Model, commit: Commit | None) -> dict[str, Any]:
         "targets": schema.n_targets,
         "classes": None if schema.classes is None else schema.classes.tolist(),
         "rows": model.ledger.n_rows,
-        "features": model.layer.n_features,
+        "rows_skipped": schema.n_skipped,
+        "missing": dict(schema.n_missing),
+        "features": schema.columns.count,
+        "encoded_features": model.layer.n_features,
+        "columns": dict(zip(names, kinds, strict=False)) if names and kinds else None,
         "nodes": len(model.node_ids),
         "parked": int(model.having(Status.PARKED).sum()),
         "reserve": int(model.having(Status.RESERVE).sum()),

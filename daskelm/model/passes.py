@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
+from typing import Any
+
+import numpy as np
 
 from daskelm.engine.memory import Footprint, require_disk
 from daskelm.engine.reduction import Effort, parallelism, run_pass
@@ -17,9 +20,9 @@ from daskelm.model.calibration import Calibration, sample_size
 from daskelm.model.precision import from_here_up
 from daskelm.model.state import Deferred, Ledger, Model
 from daskelm.numerics.arrays import Precision
+from daskelm.numerics.evaluator import hidden_dtype
 from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, Limits, objection
 from daskelm.numerics.kernel import KernelPlan
-from daskelm.numerics.layer import hidden_dtype
 from daskelm.numerics.scaling import Moments
 from daskelm.numerics.summary import Folds
 from daskelm.numerics.validation import Splits
@@ -59,10 +62,20 @@ def moments_of(found: Findings, schema: Schema) -> Moments:
     weighted = [m.reweighted(factors.get(label, 1.0)) for label, m in found.moments.items()]
     if not any(moments.weight > 0 for moments in weighted):
         raise InputError(
-            "There are no rows to learn: X is empty, or every sample weight or class weight is "
-            "zero. At least one row needs a weight above zero."
+            "There are no rows to learn: X is empty, no row has a target, or every sample "
+            "weight or class weight is zero. At least one row needs a weight above zero."
         )
     return reduce(add, (moments for moments in weighted if moments.weight > 0))
+
+
+def omissions(found: Findings, schema: Schema) -> dict[str, Any]:
+    """The rows that a scan skipped and the cells that it found missing, if any."""
+    names = schema.columns.names or range(schema.columns.count)
+    missing = {str(names[i]): int(found.gaps[i]) for i in np.flatnonzero(found.gaps)}
+    if found.n_skipped or missing:
+        logger.info("Rows skipped: %d. Missing cells filled in: %s.", found.n_skipped, missing)
+        return {"n_skipped": found.n_skipped, "n_missing": missing}
+    return {}
 
 
 def summarise(

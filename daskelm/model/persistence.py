@@ -1,7 +1,7 @@
 """A model as a commit. Items that a change leaves alone are carried over, not written again."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -11,12 +11,14 @@ import numpy as np
 
 from daskelm.engine.rewrite import Rewrite
 from daskelm.errors import DamagedStoreError
+from daskelm.inputs.columns import Columns
 from daskelm.inputs.schema import Schema
 from daskelm.model.calibration import Calibration
 from daskelm.model.passes import keeps_hidden
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model
 from daskelm.numerics.backend import Backend
+from daskelm.numerics.encoding import Encoding
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.nodes import MAX_BLOCK_NODES, NodeBlock
 from daskelm.numerics.ridge import Solution
@@ -28,6 +30,7 @@ from daskelm.store.items import Arrays, Item, Writer
 from daskelm.store.segments import StoredSegment
 
 _SCHEMA_ARRAYS = {"classes": "class", "class_weight": "class", "fold_labels": "fold"}
+_ENCODING_ARRAYS = [field.name for field in fields(Encoding)]
 _BLOCK_ARRAYS = {
     "weights": ("node", "feature"),
     "biases": ("node",),
@@ -91,7 +94,7 @@ def _commit(
     content = {
         "estimator": estimator,
         "settings": asdict(model.settings),
-        "schema": {k: v for k, v in vars(schema).items() if k not in _SCHEMA_ARRAYS},
+        "schema": {k: v for k, v in asdict(schema).items() if k not in _SCHEMA_ARRAYS},
         "blocks": [
             {"key": b.key, "activation": b.activation, "init": b.init} for b in model.layer.blocks
         ],
@@ -121,7 +124,9 @@ def _items(model: Model) -> Iterator[tuple[str, Callable[[], Arrays]]]:
     """Each item's key, which starts with its kind and changes with its content, and its arrays."""
     scaling, version = model.layer.scaling, model.ledger.version
     labels = {name: getattr(model.schema, name) for name in _SCHEMA_ARRAYS}
-    schema: Arrays = {"mean": (("feature",), scaling.mean), "scale": (("feature",), scaling.scale)}
+    schema: Arrays = {"mean": (("column",), scaling.mean), "scale": (("column",), scaling.scale)}
+    if encoding := scaling.encoding:
+        schema |= {name: ((f"{name}_entry",), getattr(encoding, name)) for name in _ENCODING_ARRAYS}
     schema |= {name: ((_SCHEMA_ARRAYS[name],), v) for name, v in labels.items() if v is not None}
     outputs: Arrays = {"status": (("summarised_node",), model.status)}
     if solution := model.solved:
@@ -185,7 +190,9 @@ def _read_model(commit: commits.Commit, backend: Backend) -> Model:
     by_kind = {key.partition(":")[0]: item for key, item in items.items()}
     arrays: dict[str, Any] = by_kind["schema"].read_all()
     outputs: dict[str, Any] = by_kind["outputs"].read_all()
-    scaling = Scaling(arrays.pop("mean"), arrays.pop("scale"))
+    encoding = Encoding(*map(arrays.pop, _ENCODING_ARRAYS)) if "fill" in arrays else None
+    scaling = Scaling(arrays.pop("mean"), arrays.pop("scale"), encoding)
+    arrays["columns"] = Columns(**_tuples(content["schema"]["columns"]))
     blocks = tuple(_read_block(items[f"nodes:{b['key']}"], b) for b in content["blocks"])
     layer, ledger = Layer(scaling, blocks), Ledger(**_tuples(content["ledger"]))
     status, solution, segments = outputs.pop("status"), content["solution"], content["segments"]
@@ -194,7 +201,7 @@ def _read_model(commit: commits.Commit, backend: Backend) -> Model:
         statistics.get()  # predictions will need them, and a writer may reclaim them
     return Model(
         Settings(**content["settings"]),
-        Schema(**_tuples(content["schema"]), **arrays),
+        Schema(**_tuples(content["schema"]) | arrays),
         layer,
         status,
         content["next_id"],

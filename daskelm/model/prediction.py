@@ -1,7 +1,7 @@
 """What a model says about rows, as functions small enough to send to a task."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,12 +11,14 @@ from daskelm.engine.mapping import RowFunction, lazy_rows
 from daskelm.engine.reduction import parallelism, run_pass
 from daskelm.engine.scoring import Score, Tally
 from daskelm.errors import InputError
+from daskelm.inputs.features import Labels
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
 from daskelm.model.state import Model
 from daskelm.numerics.arrays import Floats, HostArray, Mask, Precision
 from daskelm.numerics.cpu import CPU
-from daskelm.numerics.layer import Evaluator, Layer
+from daskelm.numerics.evaluator import Evaluator
+from daskelm.numerics.layer import Layer
 from daskelm.numerics.outputs import Network
 from daskelm.numerics.uncertainty import Spread, log_probabilities
 from daskelm.store.segments import Segment, hidden_chunks, is_committable
@@ -28,30 +30,34 @@ _PART_ENTRIES = 2**21  # of H; fewer do not repay a task
 def predictions(model: Model) -> RowFunction:
     schema = model.schema
     dtype = schema.predictions(np.zeros((0, schema.n_targets))).dtype
-    return _from_outputs(model, schema.predictions, schema.y_shape, dtype)
+    return _from_outputs(model, schema.predictions, _like_y(schema), schema.y_shape, dtype)
 
 
 def decisions(model: Model) -> RowFunction:
     """The outputs for targets of -1 and 1; with two classes, only the second's."""
     binary = model.schema.is_binary
-    return _from_outputs(model, partial(_signed, binary=binary), () if binary else None)
+    labels = _by_class(model.schema, "score")
+    return _from_outputs(model, partial(_signed, binary=binary), labels, () if binary else None)
 
 
 def probabilities(model: Model, *, log: bool) -> RowFunction:
     multilabel = model.schema.task == "multilabel"
     logs = partial(log_probabilities, sharpness=model.sharpness, multilabel=multilabel)
-    return _from_outputs(model, logs if log else _Composed(logs, np.exp))
+    labels = _by_class(model.schema, "log_probability" if log else "probability")
+    return _from_outputs(model, logs if log else _Composed(logs, np.exp), labels)
 
 
 def deviations(model: Model) -> RowFunction:
     apply = partial(_deviations, model.spread, model.schema)
-    return RowFunction(apply, model.schema.y_shape, _FLOAT, len(model.node_ids))
+    labels = replace(_like_y(model.schema), name="std")
+    return RowFunction(apply, model.schema.y_shape, _FLOAT, len(model.node_ids), labels)
 
 
 def hidden(model: Model) -> RowFunction:
     layer = model.layer.select(model.active)
     network = Network(layer, np.zeros((len(layer), 1)), np.zeros(1), False, model.backend)
-    return RowFunction(network.hidden, (len(layer),), _FLOAT, len(layer))
+    labels = Labels("hidden", "node", layer.ids, is_for_sklearn=True)
+    return RowFunction(network.hidden, (len(layer),), _FLOAT, len(layer), labels)
 
 
 def kept_hidden(model: Model) -> Any:
@@ -90,11 +96,22 @@ class _Composed:
 def _from_outputs(
     model: Model,
     convert: Callable[[Floats], HostArray],
+    labels: Labels,
     shape: tuple[int, ...] | None = None,
     dtype: np.dtype[Any] = _FLOAT,
 ) -> RowFunction:
     shape = (model.schema.n_targets,) if shape is None else shape
-    return RowFunction(_Composed(model.network.outputs, convert), shape, dtype, len(model.node_ids))
+    apply = _Composed(model.network.outputs, convert)
+    return RowFunction(apply, shape, dtype, len(model.node_ids), labels)
+
+
+def _like_y(schema: Schema) -> Labels:
+    return Labels(schema.target_name or "prediction", "target", schema.target_labels)
+
+
+def _by_class(schema: Schema, name: str) -> Labels:
+    entries = schema.target_labels if schema.classes is None else schema.classes
+    return Labels(name, "class", entries, is_for_sklearn=True)
 
 
 def _signed(outputs: Floats, *, binary: bool) -> Floats:

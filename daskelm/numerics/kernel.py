@@ -16,8 +16,9 @@ from daskelm.numerics.arrays import (
     spans,
 )
 from daskelm.numerics.backend import Backend
+from daskelm.numerics.evaluator import Evaluator, hidden_dtype
 from daskelm.numerics.guard import float32_noise, int8_noise
-from daskelm.numerics.layer import Evaluator, Layer, hidden_dtype
+from daskelm.numerics.layer import Layer
 from daskelm.numerics.products import float_products, level_products
 from daskelm.numerics.summary import Folds, Summary
 
@@ -84,8 +85,10 @@ class Kernel:
             for block in known:
                 h[n_known : n_known + len(block), :] = self.plan.backend.put(block[:, rows])
                 n_known += len(block)
-            for nodes, panel in self._evaluator.panels(self._evaluator.scaled(tile.x), n_known):
-                h[nodes, :] = panel
+            for some in self._evaluator.tiles(tile.x, len(tile)):
+                inputs = self._evaluator.scaled(tile.x[some])
+                for nodes, panel in self._evaluator.panels(inputs, n_known):
+                    h[nodes, some] = panel
             if keep is not None:
                 keep[:, rows] = self.plan.backend.get(h[n_known:, :])
             sums.add(h, tile.target_matrix(self.plan.n_targets), tile.weight)

@@ -1,18 +1,12 @@
-"""A hidden layer, and its evaluation on a tile of rows.
+"""A hidden layer: a transform of the inputs, and blocks of nodes."""
 
-Tiles of H are node-major, (node, row), so that a run of nodes is contiguous.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, groupby
-from typing import Any
+from itertools import accumulate
 
 import numpy as np
 
 from daskelm.numerics.activations import ACTIVATIONS
-from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision, spans
-from daskelm.numerics.backend import Backend
+from daskelm.numerics.arrays import Floats, Integers, Mask
 from daskelm.numerics.nodes import NodeBlock
 from daskelm.numerics.scaling import Scaling
 
@@ -27,7 +21,7 @@ class Layer:
 
     @property
     def n_features(self) -> int:
-        return len(self.scaling.mean)
+        return self.scaling.n_features
 
     @property
     def ids(self) -> Integers:
@@ -54,104 +48,3 @@ class Layer:
         by_block = [ACTIVATIONS[block.activation].levels for block in self.blocks]
         low, step = np.repeat(by_block, list(map(len, self.blocks)), axis=0).T
         return low, step
-
-
-class Evaluator:
-    """A layer's weights on a device, ready to evaluate tiles in one arithmetic."""
-
-    def __init__(self, layer: Layer, precision: Precision, backend: Backend) -> None:
-        self.backend = backend
-        self.precision = precision
-        self.n_nodes = len(layer)
-        self.dtype = np.float64 if precision == "float64" else np.float32
-        # A last input that is always 1 carries the biases.
-        mean, inverse = np.append(layer.scaling.mean, 0), np.append(1 / layer.scaling.scale, 1)
-        self._scalings: dict[type, Any] = {np.float64: (backend.put(mean), backend.put(inverse))}
-        if self.dtype == np.float32 and _float32_can_scale(mean, inverse):
-            self._scalings[np.float32] = tuple(backend.put(v, np.float32) for v in (mean, inverse))
-        self._runs = list(self._cut_runs(layer))
-
-    def _cut_runs(self, layer: Layer) -> Iterator["_Run"]:
-        first = 0
-        for _, alike in groupby(layer.blocks, key=_form):
-            blocks = list(alike)
-            weights = np.concatenate([block.coefficients for block in blocks])
-            panels = [
-                (slice(first + s.start, first + s.stop), self.backend.put(weights[s], self.dtype))
-                for s in spans(len(weights), self.backend.nodes_per_projection)
-            ]
-            yield _Run(blocks[0], panels)
-            first += len(weights)
-
-    def scaled(self, x: HostArray) -> DeviceArray:
-        """Standardised inputs, with a last column of ones."""
-        xp = self.backend.xp
-        narrow = np.float32 in self._scalings and np.can_cast(x.dtype, np.float32)
-        mean, inverse = self._scalings[np.float32 if narrow else np.float64]
-        inputs = xp.empty((len(x), x.shape[1] + 1), dtype=mean.dtype)
-        inputs[:, :-1] = xp.astype(self.backend.put(x), mean.dtype, copy=False)
-        inputs[:, -1] = 1.0
-        inputs -= mean
-        inputs *= inverse
-        return xp.astype(inputs, self._runs[0].panels[0][1].dtype, copy=False)
-
-    def panels(self, inputs: DeviceArray, first: int = 0) -> Iterator[tuple[slice, DeviceArray]]:
-        """H from node `first` on, a few nodes at a time; in int8, as levels."""
-        for run in self._runs:
-            wanted = [(nodes, weights) for nodes, weights in run.panels if nodes.stop > first]
-            activation = ACTIVATIONS[run.sample.activation]
-            columns = self._columns(run.sample, inputs) if wanted else None
-            for nodes, weights in wanted:
-                start = max(first, nodes.start)
-                z = self.backend.product(weights[start - nodes.start :, :], columns)
-                h = activation.apply(self.backend, z)
-                if self.precision == "int8":
-                    h = self.backend.round_to_levels(h, *activation.levels)
-                yield slice(start, nodes.stop), h
-
-    def _columns(self, block: NodeBlock, inputs: DeviceArray) -> DeviceArray:
-        """What the block's coefficients multiply."""
-        xp = self.backend.xp
-        if block.box is not None:
-            middle, width = (self.backend.put(v, self.dtype) for v in block.box_middle_and_width)
-            boxed = xp.clip((inputs[:, :-1] - middle) / width, -0.5, 0.5)
-            return xp.concat([boxed, inputs[:, -1:]], axis=1)
-        if block.curvatures is None:
-            return inputs
-        squares = inputs[:, :-1] ** 2
-        if block.curvatures.shape[1] == 1:
-            squares = xp.sum(squares, axis=1, keepdims=True)
-        return xp.concat([inputs, squares], axis=1)
-
-    def hidden(self, x: HostArray) -> HostArray:
-        """H on the host, as (node, row)."""
-        h = np.empty((self.n_nodes, len(x)), hidden_dtype(self.precision))
-        for rows in spans(len(x), self.backend.rows_per_prediction):
-            for nodes, panel in self.panels(self.scaled(x[rows])):
-                h[nodes, rows] = self.backend.get(panel)
-        return h
-
-
-@dataclass(frozen=True)
-class _Run:
-    """Neighbouring blocks of one form."""
-
-    sample: NodeBlock
-    panels: list[tuple[slice, DeviceArray]]
-
-
-def _form(block: NodeBlock) -> tuple[object, ...]:
-    box = None if block.box is None else block.box.tobytes()
-    return block.activation, box, np.shape(block.curvatures)[1:]  # type: ignore[arg-type]
-
-
-def hidden_dtype(precision: Precision) -> np.dtype[np.generic]:
-    """The type in which an arithmetic holds H."""
-    return np.dtype("uint8" if precision == "int8" else precision)
-
-
-def _float32_can_scale(mean: Floats, inverse: Floats) -> bool:
-    """Whether float32 loses nothing: offsets within a few spreads, spreads in range."""
-    varying = inverse[inverse != 0]
-    in_range = np.abs(np.log10(varying)).max() < 30 and np.abs(mean).max() < 1e30
-    return bool(in_range and np.abs(mean * inverse).max() <= 8)

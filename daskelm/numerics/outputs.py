@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Precision, spans
+from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Precision
 from daskelm.numerics.backend import Backend
-from daskelm.numerics.layer import Evaluator, Layer
+from daskelm.numerics.evaluator import Evaluator
+from daskelm.numerics.layer import Layer
 from daskelm.numerics.ridge import Solution
+from daskelm.numerics.sparse import SparseRows
 
 # A generous figure for the error of one float32 activation of ordinary steepness.
 _FLOAT32_ERROR = 1e-6
@@ -35,7 +37,9 @@ class Network:
     def outputs(self, x: HostArray) -> Floats:
         result = np.empty((len(x), len(self.intercept)))
         narrow = self.float32_is_safe and len(x) * len(self.coef) >= _SMALL
-        for rows in spans(len(x), self.backend.rows_per_prediction):
+        narrow &= not isinstance(x, SparseRows)
+        evaluator = (self._float32 if narrow else self._float64).evaluator
+        for rows in evaluator.tiles(x, self.backend.rows_per_prediction):
             tile = self._float32.outputs(x[rows]) if narrow else None
             result[rows] = self._float64.outputs(x[rows]) if tile is None else tile
         result += self.intercept

@@ -101,7 +101,7 @@ class ArraySpec:
         return values[tuple(slice(side.stop - side.start) for side in self.region(chunk))]
 
     def read(self, folder: Path) -> HostArray:
-        if self.chunks == self.shape:
+        if self.chunks == self.shape:  # no copy
             return self.read_chunk(folder, (0,) * len(self.shape))
         values = np.empty(self.shape, self.dtype)
         for chunk in self.chunk_indices():

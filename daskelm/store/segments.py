@@ -7,17 +7,20 @@ from typing import Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from dask.typing import Key
+from scipy.sparse import csr_array
 
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
 from daskelm.numerics.arrays import HostArray, Integers, Precision, spans
-from daskelm.numerics.layer import hidden_dtype
+from daskelm.numerics.evaluator import hidden_dtype
 from daskelm.numerics.nodes import NodeBlock
+from daskelm.numerics.sparse import SparseRows
 from daskelm.store.chunks import ArraySpec
-from daskelm.store.items import Item, Writer
+from daskelm.store.items import Arrays, Item, Writer
 
 _HIDDEN_CHUNK_ROWS = 8192
-_DIMS = {"x": ("row", "feature"), "y": ("row", "target")}
+_SPARSE_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
+_DIMS = {"x": ("row", "column"), "y": ("row", "target")}
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class HeldSegment:
     def read(self, *chunks: HostArray) -> Rows:
         return self.rows
 
-    def column(self, name: str) -> HostArray:
+    def column(self, name: str) -> Any:
         return self.rows.columns()[name]
 
     def take(self, positions: Integers) -> "HeldSegment":
@@ -83,13 +86,18 @@ class StoredSegment:
 
     @property
     def fields(self) -> set[str]:
-        return set(self.item.arrays)
+        return {"x" if name in _SPARSE_PARTS else name for name in self.item.arrays}
 
     def read(self, *chunks: HostArray) -> Rows:
-        return Rows(**{name: self.column(name) for name in self.item.arrays})
+        return Rows(**{name: self.column(name) for name in self.fields})
 
-    def column(self, name: str) -> HostArray:
-        values = self.item.read(name)
+    def column(self, name: str) -> Any:
+        values: Any
+        if name in self.item.arrays:
+            values = self.item.read(name)
+        else:
+            *parts, shape = map(self.item.read, _SPARSE_PARTS)
+            values = SparseRows(csr_array(tuple(parts), tuple(shape)))
         return values if self.picked is None else values[self._positions()]
 
     def take(self, positions: Integers) -> "StoredSegment":
@@ -115,7 +123,7 @@ class StoredSegment:
 
     @property
     def _n_stored(self) -> int:
-        return self.item.arrays["x"].shape[0]
+        return self.item.arrays["y"].shape[0]
 
     def _positions(self) -> Integers:
         if self.picked is not None and not self.picked_are_dropped:
@@ -137,10 +145,12 @@ def hold(rows: Rows) -> HeldSegment:
 
 
 def write_segment(rows: Rows, writer: Writer) -> StoredSegment:
-    arrays = {
-        name: (_DIMS.get(name, ("row",))[: values.ndim], values)
-        for name, values in rows.with_identities().columns().items()
-    }
+    columns = rows.with_identities().columns()
+    arrays: Arrays = {}
+    if isinstance(x := columns["x"], SparseRows):
+        parts = *columns.pop("x").parts().values(), np.array(x.shape)
+        arrays = {n: ((f"{n}_entry",), v) for n, v in zip(_SPARSE_PARTS, parts, strict=True)}
+    arrays |= {name: (_DIMS.get(name, ("row",))[: v.ndim], v) for name, v in columns.items()}
     return StoredSegment(writer.write("rows", arrays))
 
 

@@ -1,0 +1,133 @@
+"""The commands that update a stored model."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from daskelm.cli.options import (
+    Activation,
+    Data,
+    Device,
+    Ids,
+    Init,
+    Model,
+    Reading,
+    TrainingRows,
+    parse_alpha,
+    parse_ids,
+    parse_numbers,
+)
+
+
+def add_nodes(
+    model: Model,
+    count: Annotated[int, Argument(metavar="COUNT")],
+    reading: Reading,
+    activation: Activation = None,
+    init: Init = None,
+    weight_scale: Annotated[float | None, Option(help="Multiplies the hidden weights.")] = None,
+    data: TrainingRows = None,
+    device: Device = "cpu",
+) -> None:
+    """Add hidden nodes, without the original data."""
+    estimator = _open(model, device)
+    rows = _rows(estimator, data, reading)
+    estimator.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
+    _report(estimator)
+
+
+def remove_nodes(model: Model, ids: Ids) -> None:
+    """Park hidden nodes. Their statistics stay."""
+    _report(_open(model).remove_nodes(parse_ids(ids)))
+
+
+def restore_nodes(model: Model, ids: Ids = "") -> None:
+    """Bring back parked nodes; by default, all."""
+    _report(_open(model).restore_nodes(parse_ids(ids) if ids else None))
+
+
+def compact(model: Model) -> None:
+    """Drop parked and reserve nodes for good."""
+    _report(_open(model).compact())
+
+
+def set_alpha(model: Model, alpha: Annotated[str, Argument(metavar="ALPHA")]) -> None:
+    """Solve again with another ridge, or auto."""
+    _report(_open(model).set_alpha(parse_alpha(alpha)))
+
+
+def add_rows(model: Model, data: Data, reading: Reading) -> None:
+    """Learn more rows."""
+    estimator = _open(model)
+    _report(estimator.partial_fit(**_rows(estimator, data, reading)))
+
+
+def forget(model: Model, data: Data, reading: Reading) -> None:
+    """Unlearn rows, and delete them from the store."""
+    estimator = _open(model)
+    _report(estimator.forget(**_rows(estimator, data, reading)))
+
+
+def tune(
+    model: Model,
+    sizes: Annotated[str | None, Option(help="Numbers of nodes, with commas.")] = None,
+    alphas: Annotated[str | None, Option(help="Ridges, with commas.")] = None,
+) -> None:
+    """Choose the size and the ridge from the statistics."""
+    from daskelm.cli import reports
+
+    estimator = _open(model).tune(parse_numbers(sizes, int), parse_numbers(alphas, float))
+    reports.print_scores(estimator.cv_results_)
+    _report(estimator)
+
+
+def prune(model: Model, keep: Annotated[int, Option(help="How many nodes to keep.")]) -> None:
+    """Keep the most useful nodes, and park the rest."""
+    _report(_open(model).prune(keep))
+
+
+def grow(
+    model: Model,
+    reading: Reading,
+    max_nodes: Annotated[int, Option(help="The most nodes to try.")] = 4096,
+    activation: Activation = None,
+    init: Init = None,
+    data: TrainingRows = None,
+    device: Device = "cpu",
+) -> None:
+    """Add nodes until the validation error stops falling."""
+    from daskelm.cli import reports
+
+    estimator = _open(model, device)
+    estimator.grow(max_nodes, **_rows(estimator, data, reading), activation=activation, init=init)
+    reports.print_growth(estimator.history_[-1]["errors"])
+    _report(estimator)
+
+
+COMMANDS = (
+    *(add_nodes, remove_nodes, restore_nodes, compact, set_alpha),
+    *(add_rows, forget, tune, prune, grow),
+)
+
+
+def _open(model: Path, device: str = "cpu") -> Any:
+    from daskelm import load
+
+    estimator = load(model, "r+", device=device)
+    estimator._solves_at_once = True
+    return estimator
+
+
+def _rows(estimator: Any, data: str | None, reading: Reading) -> dict[str, Any]:
+    if not data:
+        return {}
+    from daskelm.cli.data import open_for_model
+
+    return open_for_model(estimator, data, reading)
+
+
+def _report(estimator: Any) -> None:
+    from daskelm.cli import reports
+
+    reports.print_change(estimator)

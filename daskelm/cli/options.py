@@ -1,0 +1,92 @@
+"""Options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from daskelm.errors import InputError
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="The model's store.")]
+Data = Annotated[str, Argument(metavar="DATA", help="A file, a folder or a quoted glob.")]
+TrainingRows = Annotated[str | None, Option(help="The training rows, if the model keeps none.")]
+Ids = Annotated[str, Option(help="Node ids and ranges, such as 3,17,100-199.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result at that path.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Activation = Annotated[str | None, Option(help="tanh, sigmoid, relu, fourier or rbf.")]
+Init = Annotated[str | None, Option(help="guided, random, normal or sobol.")]
+Device = Annotated[str, Option(help="cpu or cuda.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Which columns of DATA to use, and how to read them."""
+
+    target: Annotated[str | None, Option(help="What is to be predicted; several, with commas.")] = (
+        None
+    )
+    features: Annotated[str | None, Option(help="Names, with commas; by default, all.")] = None
+    drop: Annotated[str | None, Option(help="Names to leave out, with commas.")] = None
+    weight: Annotated[str | None, Option(help="The name of the sample weights.")] = None
+    folds: Annotated[str | None, Option(help="The name of the fold labels.")] = None
+    format: Annotated[str | None, Option(help="parquet, csv, netcdf, zarr, hdf5 or libsvm.")] = None
+    missing: Annotated[list[str] | None, Option(help="A mark of no value; can be repeated.")] = None
+    categorical: Annotated[str | None, Option(help="Columns that hold codes, with commas.")] = None
+    separator: Annotated[str | None, Option(help="CSV: what parts the cells.")] = None
+    decimal: Annotated[str | None, Option(help="CSV: the decimal mark.")] = None
+    skip_rows: Annotated[int | None, Option(help="CSV: the lines above the header.")] = None
+    date_format: Annotated[str | None, Option(help="CSV: such as %d/%m/%Y.")] = None
+    encoding: Annotated[str | None, Option(help="CSV: such as cp1252, if not UTF-8.")] = None
+
+
+_GROUPS = (Reading,)
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show a parameter that is a group of options to Typer as those options."""
+    own = inspect.signature(command).parameters
+    groups = {name: p.annotation for name, p in own.items() if p.annotation in _GROUPS}
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def gathered(**values: Any) -> None:
+        built = {
+            name: group(**{member: values.pop(member) for member in members[name]})
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    flat = [p for name, p in own.items() if name not in groups]
+    flat += [p for parameters in members.values() for p in parameters.values()]
+    gathered.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
+    gathered.__annotations__ = {p.name: p.annotation for p in flat}
+    return gathered
+
+
+def parse_alpha(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def parse_numbers(text: str | None, kind: type) -> list[Any] | None:
+    try:
+        return [kind(item) for item in text.split(",")] if text else None
+    except ValueError:
+        raise InputError(f"Expected numbers with commas, such as 64,128, not {text!r}.") from None
+
+
+def parse_ids(text: str) -> list[int]:
+    ids: list[int] = []
+    for item in text.split(","):
+        first, dash, last = (part.strip() for part in item.partition("-"))
+        last = last if dash else first
+        if not (first.isdecimal() and last.isdecimal() and 0 <= int(last) - int(first) < 10**6):
+            raise InputError(f"--ids takes ids and ranges, such as 3,17,100-199, not {item!r}.")
+        ids += range(int(first), int(last) + 1)
+    return ids

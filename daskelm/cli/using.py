@@ -1,0 +1,70 @@
+"""The commands that read a stored model and leave it as it is."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from daskelm.cli.options import Data, Device, Json, Model, Overwrite, Reading
+from daskelm.errors import InputError
+
+
+def predict(
+    model: Model,
+    data: Data,
+    reading: Reading,
+    output: Annotated[Path, Option("--output", "-o", help="A .zarr, .parquet, .csv or .nc path.")],
+    ids: Annotated[str | None, Option("--id", help="Columns to carry along, with commas.")] = None,
+    proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    std: Annotated[bool, Option("--std", help="Add each prediction's spread.")] = False,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a prediction for each row, in the order of the input."""
+    from daskelm import load
+    from daskelm.cli.data import open_for_prediction
+    from daskelm.cli.predictions import write
+    from daskelm.files.opening import find_files
+    from daskelm.files.writing import replacing
+
+    estimator = load(model, device=device)
+    if output.resolve() in {Path(file.path).resolve() for file in find_files(data)}:
+        raise InputError(f"{output} is part of the input, so it is never overwritten.")
+    with replacing(output, overwrite=overwrite) as draft:
+        rows = open_for_prediction(estimator, data, reading, ids)
+        n_rows = write(estimator, rows, draft, proba=proba, std=std)
+    print(f"Wrote {n_rows:,} predictions to {output}")
+
+
+def score(
+    model: Model, data: Data, reading: Reading, device: Device = "cpu", as_json: Json = False
+) -> None:
+    """Measure R² and RMSE, or accuracy."""
+    from daskelm import load
+    from daskelm.cli import reports
+    from daskelm.cli.data import open_for_model
+
+    estimator = load(model, device=device)
+    scores = reports.scores_on(estimator, open_for_model(estimator, data, reading))
+    reports.print_score(scores, as_json=as_json)
+
+
+def info(model: Model, as_json: Json = False) -> None:
+    """Describe a model and its store."""
+    from daskelm import load
+    from daskelm.cli import reports
+
+    reports.describe(load(model), as_json=as_json)
+
+
+def save(
+    model: Model, output: Annotated[Path, Argument(metavar="OUTPUT")], overwrite: Overwrite = False
+) -> None:
+    """Copy a model without its training rows."""
+    from daskelm import load
+
+    load(model).save(output, overwrite=overwrite)
+    print(f"Saved {output}, with no training rows")
+
+
+COMMANDS = predict, score, info, save

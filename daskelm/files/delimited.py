@@ -1,0 +1,171 @@
+"""CSV and TSV files. DuckDB finds each one's dialect, and parses it a piece at a time."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import uuid4
+
+import duckdb
+import pyarrow as pa
+from fsspec.implementations.memory import MemoryFileSystem
+
+from daskelm.errors import InputError
+from daskelm.files import cells
+from daskelm.files.base import Options
+from daskelm.files.pieces import File, Piece, cut, finish_record
+from daskelm.files.tables import TableData, Wanted, require_few_columns
+
+_SAMPLE_BYTES = 2**20
+_HEAD_BYTES = 2**22  # leaves room to finish the sample's last line
+_OFFLINE = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    separator: str
+    escape: str
+    skip_rows: int
+    has_header: bool
+    names: tuple[str, ...]
+
+    def scan(self, database: Any, path: str, *, from_start: bool) -> Any:
+        """Every cell as text, in columns named by position."""
+        return database.read_csv(
+            path,
+            auto_detect=False,
+            columns={f"c{place}": "VARCHAR" for place in range(len(self.names))},
+            delimiter=self.separator,
+            quotechar='"',
+            escapechar=self.escape,
+            header=self.has_header and from_start,
+            skiprows=self.skip_rows if from_start else 0,
+        )
+
+    def column(self, name: str, file: File) -> str:
+        """Files may order their columns as they like."""
+        spellings = self.names if name in self.names else [own.casefold() for own in self.names]
+        if (spelling := name if name in self.names else name.casefold()) not in spellings:
+            raise InputError(f"{file.name} has no column {name!r}, which the first file has.")
+        return f"c{spellings.index(spelling)}"
+
+
+@dataclass(frozen=True)
+class _Read:
+    names: tuple[str, ...]
+    parsers: tuple[cells.Parser, ...]
+    options: Options
+
+    def __call__(self, job: tuple[Piece, _Dialect | None]) -> pa.Table:
+        piece, known = job
+        content = piece.read()
+        dialect = known or _sniff(_sample(content), piece.file, self.options)
+        columns = [dialect.column(name, piece.file) for name in self.names]
+        named = [f"c{place}" for place, name in enumerate(dialect.names) if name]
+        with _database(content, piece) as (database, path):
+            rows = dialect.scan(database, path, from_start=not piece.start)
+            rows = rows.filter(f"coalesce({', '.join(named)}) IS NOT NULL")  # blank rows
+            parsed = (p.sql(c) for p, c in zip(self.parsers, columns, strict=True))
+            return rows.project(", ".join(parsed)).to_arrow_table()
+
+
+class DelimitedData(TableData):
+    advice = " If those are not its header, use --skip-rows or --separator."
+
+    def __init__(self, files: list[File], options: Options) -> None:
+        self.files = [replace(file, encoding=options.encoding) for file in files if file.size]
+        if not self.files:
+            raise InputError(f"{files[0].name} is empty.")
+        self.sample = _sample(self.files[0].head(_HEAD_BYTES))
+        self.dialect = _sniff(self.sample, self.files[0], options)
+        super().__init__([name for name in self.dialect.names if name], options)
+
+    def reader(self, wanted: Sequence[Wanted]) -> tuple[Callable[[Any], pa.Table], list[Any], Any]:
+        first, dialect = self.files[0], self.dialect
+        with _database(self.sample, Piece(first)) as (database, path):
+            sample = dialect.scan(database, path, from_start=True).to_arrow_table()
+        texts = [sample[dialect.column(column.name, first)] for column in wanted]
+        parsers = cells.choose_parsers(wanted, texts, dialect.separator, self.options)
+        jobs = []
+        for file in self.files:
+            pieces = cut(file, has_quotes=b'"' in self.sample)
+            known = dialect if file is first else None  # a whole file's task can find it out
+            if len(pieces) > 1 and known is None:
+                known = _sniff(_sample(file.head(_HEAD_BYTES)), file, self.options)
+            jobs += [(piece, known) for piece in pieces]
+        read = _Read(tuple(column.name for column in wanted), parsers, self.options)
+        return read, jobs, pa.schema([(parser.name, parser.type) for parser in parsers])
+
+
+def _sample(content: bytes) -> bytes:
+    stream = io.BytesIO(content)
+    finish_record(stream, stream.read(_SAMPLE_BYTES))
+    return content[: stream.tell()]
+
+
+def _sniff(sample: bytes, file: File, options: Options) -> _Dialect:
+    require_few_columns(max(map(sample.partition(b"\n")[0].count, (b",", b";", b"\t"))))
+    given = {"delim": options.separator, "skip": options.skip_rows, "quote": '"', "comment": ""}
+    given = {name: value for name, value in given.items() if value is not None}
+    arguments = "".join(f", {name} = ${name}" for name in given)
+    with _database(sample, Piece(file)) as (database, path):
+        separator, escape, skip_rows, has_header, columns = database.execute(
+            "SELECT Delimiter, Escape, SkipRows, HasHeader, Columns "
+            f"FROM sniff_csv($path{arguments})",
+            {"path": path, **given},
+        ).fetchall()[0]
+        names = tuple(column["name"] for column in columns)
+        dialect = _Dialect(separator, "\\" if escape == "\\" else '"', skip_rows, has_header, names)
+        if has_header:  # as written: DuckDB invents names for blank and repeated ones
+            rows = replace(dialect, has_header=False).scan(database, path, from_start=True)
+            header = rows.limit(1).fetchall()[0]
+            names = tuple(re.sub(r"^[,;\s]+$", "", name or "").strip() for name in header)
+    if len(names) == 1 and not options.separator and re.search(r"[,;\t|]", sample.decode()):
+        raise InputError(
+            f"The lines of {file.name} do not all have the same number of cells. Mend them, skip "
+            "any above the header with --skip-rows, or name the --separator."
+        )
+    if skip_rows and not has_header and options.skip_rows is None:
+        raise InputError(
+            f"The first {skip_rows} line(s) of {file.name} have another number of cells than the "
+            "rest. Mend the header, or pass --skip-rows if they are not one."
+        )
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"{file.name} has two columns named {repeated[0]!r}. Rename one.")
+    return replace(dialect, names=names)
+
+
+@contextmanager
+def _database(content: bytes, piece: Piece) -> Iterator[tuple[Any, str]]:
+    """DuckDB, and a path at which it finds the content."""
+    memory, path = MemoryFileSystem(), f"memory://{uuid4().hex}"
+    memory.pipe_file(path, content)
+    try:
+        with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
+            database.register_filesystem(memory)
+            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield database, path
+    except duckdb.Error as error:
+        raise InputError(_explained(str(error), piece)) from None
+    finally:
+        memory.rm_file(path)
+
+
+def _explained(message: str, piece: Piece) -> str:
+    """DuckDB's advice names its own options, so only its account of the cause is kept."""
+    if cells.PREFIX in message:
+        return f"In {piece.file.name}, {message.partition(cells.PREFIX)[2]}"
+    if re.search("(?i)unicode|utf-8|utf-16", message):
+        return (
+            f"{piece.file.name} is not UTF-8 text. Name its encoding, as in --encoding cp1252 or "
+            "--encoding utf-16."
+        )
+    cause = re.split(r"Possible (fixes|Solution)|The search space", message.partition(": ")[2])[0]
+    where = f", counting lines from byte {piece.start:,}" if piece.start else ""
+    return (
+        f"{piece.file.name} cannot be read as CSV{where}: "
+        f"{' '.join(re.sub(r'memory://[0-9a-f]+', piece.file.name, cause).split())[:400]} "
+        "Mend the file, or pass --separator or --skip-rows."
+    )

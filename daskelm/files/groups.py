@@ -1,0 +1,189 @@
+"""NetCDF, Zarr and HDF5: named arrays, opened as an xarray Dataset."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+import zarr
+from dask.tokenize import tokenize
+
+from daskelm.errors import InputError
+from daskelm.files.base import Data, Options, Request
+from daskelm.files.pieces import File
+from daskelm.inputs.chunking import as_dask, most_rows, row_bytes
+from daskelm.inputs.grids import BARE, FEATURES, variables_behind
+
+
+class GridData(Data):
+    noun = "array"
+
+    def __init__(self, dataset: xr.Dataset, options: Options) -> None:
+        self.dataset, self.options = dataset, options
+        self.names = [*map(str, dataset.data_vars), *map(str, dataset.coords)]
+
+    def select(self, request: Request) -> dict[str, Any]:
+        expected, targets = request.expected, request.others.get("y", ())
+        if expected and expected.names and request.features is None:
+            names = self.resolved(variables_behind(expected.names, self.names))
+        else:
+            names = request.chosen(self._candidates(targets))
+        data = self._along(next(iter([*targets, *names]), None))
+        if not names and targets and request.features is None:  # a lone map: learn it from position
+            names = request.chosen(
+                [str(dim) for dim in data[targets[0]].dims if dim in data.coords]
+            )
+        if not names:
+            raise InputError(f"There are no features beside the target among {self.names}.")
+        if marks := self.options.missing_numbers:
+            data = data.map(lambda v: v.where(~v.isin(marks)) if v.dtype.kind in "iuf" else v)
+            data.attrs.clear()
+        x = data[names]
+        for target in targets:  # its own dimensions are samples too, unless they list targets
+            along = data[target].coords
+            numeric = [
+                d for d in data[target].dims if d in along and along[d].dtype.kind not in "OUT"
+            ]
+            x = x.assign_coords({dim: along[dim] for dim in numeric if dim != "target"})
+        x.attrs = {FEATURES: names, BARE: data.attrs.get(BARE, False)}
+        others = {role: _joined(data, role, wanted) for role, wanted in request.others.items()}
+        return {"X": x, **others}
+
+    def _candidates(self, targets: Sequence[str]) -> list[str]:
+        """The variables on the target's grid, but not cell bounds."""
+        data = self._along(next(iter(targets), None))
+        bounds = {variable.attrs.get("bounds") for variable in data.coords.values()}
+        grid = {*data[targets[0]].dims} if targets else {*data.dims}
+        return [str(n) for n, v in data.data_vars.items() if grid & {*v.dims} and n not in bounds]
+
+    def _along(self, name: str | None) -> xr.Dataset:
+        """Plain arrays name no dimensions. Those as long as this one share its rows."""
+        if name is None or not self.dataset.attrs.get(BARE):
+            return self.dataset
+        return self.dataset.rename_dims({self.dataset[name].dims[0]: "row"})
+
+
+def _joined(data: xr.Dataset, role: str, names: Sequence[str]) -> Any:
+    if role == "ids":
+        return xr.Dataset({name: data[name].variable for name in names})
+    if len(names) == 1:
+        return data[names[0]]
+    return data[[*names]].to_dataarray("target", ",".join(names)).transpose(..., "target")
+
+
+def open_groups(files: list[File], kind: str, options: Options) -> GridData:
+    opener = {"netcdf": _open_netcdf, "zarr": _open_zarr, "hdf5": _open_hdf5}[kind]
+    datasets = []
+    for file in files:
+        try:
+            datasets.append(opener(file))
+        except (OSError, ValueError) as error:
+            raise InputError(f"{file.name} cannot be read as {kind}: {error}") from None
+    try:
+        return GridData(datasets[0] if len(datasets) == 1 else _combined(datasets), options)
+    except (ValueError, KeyError) as error:
+        raise InputError(f"The files do not fit together as one dataset: {error}") from None
+
+
+def _combined(datasets: list[xr.Dataset]) -> Any:
+    if datasets[0].attrs.get(BARE):
+        names = map(str, datasets[0].data_vars)
+        return _plain({name: da.concatenate([d[name].data for d in datasets]) for name in names})
+    lazy = [dataset.chunk("auto") for dataset in datasets]
+    alike: Any = {
+        "data_vars": "minimal",
+        "coords": "minimal",
+        "compat": "override",
+        "join": "exact",
+    }
+    if not lazy[0].indexes:
+        return xr.concat(lazy, next(iter(lazy[0].dims)), **alike)
+    return xr.combine_by_coords(lazy, combine_attrs="drop", **alike)
+
+
+def _open_netcdf(file: File) -> xr.Dataset:
+    source = file.path if file.is_local and not file.is_packed else file.head(-1)
+    raw = xr.open_dataset(source, engine="netcdf4", decode_times=False, cache=False)
+    try:
+        return xr.decode_cf(raw, decode_timedelta=False)
+    except ValueError:  # climatologies count from a year 0, which no calendar has
+        return raw
+
+
+def _open_zarr(file: File) -> xr.Dataset:
+    store = file.path if file.is_local else file.system.unstrip_protocol(file.path)
+    arrays = {
+        name: array for name, array in zarr.open_group(store, mode="r").arrays() if array.ndim
+    }
+    named = (
+        getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
+        for array in arrays.values()
+    )
+    if all(named):
+        dataset: xr.Dataset = xr.open_zarr(store, chunks=None, consolidated=False)
+        return dataset[sorted(map(str, dataset.data_vars))].assign_coords(dataset.coords)
+    return _plain(arrays)
+
+
+def _open_hdf5(file: File) -> xr.Dataset:
+    import h5py
+
+    arrays = {}
+
+    def note(name: str, node: Any) -> None:
+        if isinstance(node, h5py.Dataset) and node.shape:
+            is_text = h5py.check_string_dtype(node.dtype) is not None
+            dtype = np.dtype(object) if is_text else node.dtype
+            arrays[name] = _Hdf5Array(file, name, node.shape, dtype, node.chunks)
+
+    with _hdf5(file) as opened:
+        opened.visititems(note)
+    return _plain(arrays)
+
+
+def _hdf5(file: File) -> Any:
+    import h5py
+
+    return h5py.File(file.path if file.is_local else file.system.open(file.path), "r")
+
+
+@dataclass(frozen=True)
+class _Hdf5Array:
+    """Opens its file for each read, so that it can be sent to a worker."""
+
+    file: File
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunks: tuple[int, ...] | None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        with _hdf5(self.file) as opened:
+            array = opened[self.name]
+            return (array.asstr() if self.dtype == object else array)[index]
+
+    def lazy(self, rows: int) -> Any:
+        unit = (self.chunks or (1,))[0]
+        chunks = (max(1, rows // unit) * unit, *self.shape[1:])
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(
+            self, chunks, f"hdf5-{tokenize(self.file, self.name, rows)}", meta=meta
+        )
+
+
+def _plain(arrays: dict[str, Any]) -> xr.Dataset:
+    rows = most_rows(max(1, sum(map(row_bytes, arrays.values()))))
+    variables = {
+        name: (
+            (f"rows_{array.shape[0]}", *(f"{name}_axis_{axis}" for axis in range(1, array.ndim))),
+            array.lazy(rows) if isinstance(array, _Hdf5Array) else as_dask(array, rows),
+        )
+        for name, array in sorted(arrays.items())
+    }
+    return xr.Dataset(variables, attrs={BARE: True})
