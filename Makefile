@@ -1,13 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-faults test-s3 test-slurm lint benchmark
 
 demo: .venv/installed
 	$(BIN)/daskelm demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto
+
+test-faults: .venv/installed-dev
+	$(BIN)/pytest -n auto tests/test_faults.py --kills 20
+
+test-s3: .venv/installed-dev
+	$(BIN)/pytest -m s3
+
+test-slurm: .venv/installed-dev
+	scripts/with-slurm $(BIN)/pytest -m slurm
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

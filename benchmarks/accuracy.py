@@ -48,7 +48,7 @@ def _split(folder, name, seed):
 
 
 def _elm(rows, **parameters):
-    return ELMRegressor(400, activation="sigmoid", **parameters).fit(*rows).tune()
+    return ELMRegressor(400, activation="sigmoid", cv=5, **parameters).fit(*rows).tune()
 
 
 def _ltdahp(rows, random_state=0):
@@ -60,7 +60,7 @@ def _ltdahp(rows, random_state=0):
 
 
 def published(options):
-    """Mean test RMSE over 20 splits, with up to 400 sigmoid nodes"""
+    """Mean test RMSE over 20 splits, with up to 400 sigmoid nodes, tuned in 5 folds"""
     header("table", "ELM", "published", "ratio", "LtDAHP", "published", "ratio", "Sobol")
     for name, (*_, elm, ltdahp) in PUBLISHED.items():
         splits = [_split(options.data, name, seed) for seed in range(20)]

@@ -73,6 +73,10 @@ def scratch():
         yield Path(folder)
 
 
+def add_plot_option(parser, default):
+    parser.add_argument("--plot", type=Path, default=default, help="where to save the figure")
+
+
 def run_sections(description, sections, add_options=None):
     """Run the sections named on the command line, or all. Each gets the parsed options."""
     by_name = {section.__name__: section for section in sections}

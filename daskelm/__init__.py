@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from daskelm.estimators.loading import load
     from daskelm.estimators.regressor import ELMRegressor
     from daskelm.files.opening import read
+    from daskelm.model.verification import verify
 
-__all__ = ["ELMClassifier", "ELMRegressor", "load", "read"]
+__all__ = ["ELMClassifier", "ELMRegressor", "load", "read", "verify"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
@@ -18,6 +19,7 @@ _HOMES = {
     "ELMRegressor": "estimators.regressor",
     "load": "estimators.loading",
     "read": "files.opening",
+    "verify": "model.verification",
 }
 
 

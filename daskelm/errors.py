@@ -1,5 +1,9 @@
 """The errors that daskelm raises on purpose. Each extends the built-in that callers expect."""
 
+import re
+from importlib import import_module
+from typing import Any
+
 
 class DaskelmError(Exception):
     """An error whose message names its cause and its remedy."""
@@ -39,3 +43,25 @@ class DamagedStoreError(StoreError):
 
 class ConflictError(StoreError):
     """Another writer has changed the store since this model read it."""
+
+
+class MissingExtraError(DaskelmError, ImportError):
+    """An optional library is not installed."""
+
+
+def require_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise MissingExtraError(
+            f'This needs {module}. In the daskelm folder, run: pip install ".[{extra}]"'
+        ) from None
+
+
+def require_no_secret(location: str) -> None:
+    """Locations are printed and stored, so one that could hold a credential is not even quoted."""
+    if re.search(r"://([^/]*[:@][^?]*@|[^/]*@|.*\?.*=)", location):
+        raise InputError(
+            "A URL must not hold a password or a query, since it would be printed. Put "
+            "credentials in the AWS_ environment variables, ~/.aws or fsspec's configuration."
+        )

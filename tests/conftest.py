@@ -54,3 +54,7 @@ def daskelm(tmp_path, monkeypatch, capsys):
         return end.value.code if fails else capsys.readouterr().out
 
     return run
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=2, help="for each kind of update")

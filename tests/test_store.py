@@ -10,7 +10,7 @@ import zarr
 
 from daskelm import ELMClassifier, ELMRegressor, load
 from daskelm.errors import ConflictError, DamagedStoreError, InputError, NotAModelError, StoreError
-from daskelm.store import commits
+from daskelm.store import documents
 from tests.helpers import assert_is_ridge, classification, files_of, regression, write_group
 
 
@@ -130,8 +130,7 @@ def test_a_newer_format_is_refused(store):
     manifest = document["attributes"]
     manifest["format"] += 1
     del manifest["checksum"]
-    manifest["checksum"] = commits._checksum(manifest)
-    path.write_text(json.dumps(document))
+    path.write_bytes(documents.sealed(manifest))
     with pytest.raises(StoreError, match="Upgrade daskelm"):
         load(store)
 

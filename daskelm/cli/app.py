@@ -7,7 +7,7 @@ import typer
 
 from daskelm import __version__
 from daskelm.cli import changing, creating, using
-from daskelm.cli.options import with_groups
+from daskelm.cli.groups import with_groups
 from daskelm.errors import DaskelmError
 
 app = typer.Typer(

@@ -1,12 +1,12 @@
 """The commands that update a stored model."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from daskelm.cli.options import (
     Activation,
+    Computing,
     Data,
     Device,
     Ids,
@@ -24,6 +24,7 @@ def add_nodes(
     model: Model,
     count: Annotated[int, Argument(metavar="COUNT")],
     reading: Reading,
+    computing: Computing,
     activation: Activation = None,
     init: Init = None,
     weight_scale: Annotated[float | None, Option(help="Multiplies the hidden weights.")] = None,
@@ -57,13 +58,13 @@ def set_alpha(model: Model, alpha: Annotated[str, Argument(metavar="ALPHA")]) ->
     _report(_open(model).set_alpha(parse_alpha(alpha)))
 
 
-def add_rows(model: Model, data: Data, reading: Reading) -> None:
+def add_rows(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
     """Learn more rows."""
     estimator = _open(model)
     _report(estimator.partial_fit(**_rows(estimator, data, reading)))
 
 
-def forget(model: Model, data: Data, reading: Reading) -> None:
+def forget(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
     """Unlearn rows, and delete them from the store."""
     estimator = _open(model)
     _report(estimator.forget(**_rows(estimator, data, reading)))
@@ -90,6 +91,7 @@ def prune(model: Model, keep: Annotated[int, Option(help="How many nodes to keep
 def grow(
     model: Model,
     reading: Reading,
+    computing: Computing,
     max_nodes: Annotated[int, Option(help="The most nodes to try.")] = 4096,
     activation: Activation = None,
     init: Init = None,
@@ -111,7 +113,7 @@ COMMANDS = (
 )
 
 
-def _open(model: Path, device: str = "cpu") -> Any:
+def _open(model: str, device: str = "cpu") -> Any:
     from daskelm import load
 
     estimator = load(model, "r+", device=device)

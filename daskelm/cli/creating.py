@@ -1,18 +1,18 @@
 """The fit command."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-from daskelm.cli.options import Data, Device, Json, Overwrite, Reading, parse_alpha
+from daskelm.cli.options import Computing, Data, Device, Json, Overwrite, Reading, parse_alpha
 from daskelm.errors import InputError
 
 
 def fit(
     data: Data,
     reading: Reading,
-    model: Annotated[Path, Option(help="Where to store the model.")],
+    computing: Computing,
+    model: Annotated[str, Option(help="Where to store the model.")],
     nodes: Annotated[int, Option(help="The number of hidden nodes.")] = 1024,
     task: Annotated[str | None, Option(help="regression or classification.")] = None,
     holdout: Annotated[

@@ -1,17 +1,13 @@
 """Options that several commands share."""
 
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
-from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from daskelm.errors import InputError
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="The model's store.")]
+Model = Annotated[str, Argument(metavar="MODEL", help="The model's store: a folder, or s3://.")]
 Data = Annotated[str, Argument(metavar="DATA", help="A file, a folder or a quoted glob.")]
 TrainingRows = Annotated[str | None, Option(help="The training rows, if the model keeps none.")]
 Ids = Annotated[str, Option(help="Node ids and ranges, such as 3,17,100-199.")]
@@ -43,28 +39,14 @@ class Reading:
     encoding: Annotated[str | None, Option(help="CSV: such as cp1252, if not UTF-8.")] = None
 
 
-_GROUPS = (Reading,)
+@dataclass(frozen=True)
+class Computing:
+    """Where the work is done; by default, in threads."""
 
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show a parameter that is a group of options to Typer as those options."""
-    own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if p.annotation in _GROUPS}
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-
-    @wraps(command)
-    def gathered(**values: Any) -> None:
-        built = {
-            name: group(**{member: values.pop(member) for member in members[name]})
-            for name, group in groups.items()
-        }
-        command(**values, **built)
-
-    flat = [p for name, p in own.items() if name not in groups]
-    flat += [p for parameters in members.values() for p in parameters.values()]
-    gathered.__signature__ = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])  # type: ignore[attr-defined]
-    gathered.__annotations__ = {p.name: p.annotation for p in flat}
-    return gathered
+    scheduler: Annotated[str | None, Option(help="The address of a running Dask scheduler.")] = None
+    cluster: Annotated[str | None, Option(help="Submit jobs to slurm, pbs, sge or lsf.")] = None
+    workers: Annotated[str | None, Option(help="Processes to start, or a range: 2-20.")] = None
+    memory_limit: Annotated[str | None, Option(help="For each worker, such as 4GiB.")] = None
 
 
 def parse_alpha(text: str) -> float | str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from daskelm.cli.options import Data, Device, Json, Model, Overwrite, Reading
+from daskelm.cli.options import Computing, Data, Device, Json, Model, Overwrite, Reading
 from daskelm.errors import InputError
 
 
@@ -13,6 +13,7 @@ def predict(
     model: Model,
     data: Data,
     reading: Reading,
+    computing: Computing,
     output: Annotated[Path, Option("--output", "-o", help="A .zarr, .parquet, .csv or .nc path.")],
     ids: Annotated[str | None, Option("--id", help="Columns to carry along, with commas.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
@@ -37,7 +38,12 @@ def predict(
 
 
 def score(
-    model: Model, data: Data, reading: Reading, device: Device = "cpu", as_json: Json = False
+    model: Model,
+    data: Data,
+    reading: Reading,
+    computing: Computing,
+    device: Device = "cpu",
+    as_json: Json = False,
 ) -> None:
     """Measure R² and RMSE, or accuracy."""
     from daskelm import load
@@ -58,7 +64,7 @@ def info(model: Model, as_json: Json = False) -> None:
 
 
 def save(
-    model: Model, output: Annotated[Path, Argument(metavar="OUTPUT")], overwrite: Overwrite = False
+    model: Model, output: Annotated[str, Argument(metavar="OUTPUT")], overwrite: Overwrite = False
 ) -> None:
     """Copy a model without its training rows."""
     from daskelm import load
@@ -67,4 +73,13 @@ def save(
     print(f"Saved {output}, with no training rows")
 
 
-COMMANDS = predict, score, info, save
+def verify(model: Model, computing: Computing) -> None:
+    """Check every checksum in a store."""
+    from dask.utils import format_bytes
+
+    import daskelm
+
+    print(f"{model} is sound: {format_bytes(daskelm.verify(model))} checked")
+
+
+COMMANDS = predict, score, info, save, verify

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
-from daskelm.engine.reduction import Visit, run_pass
+from daskelm.engine.graphs import Visit
+from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
 from daskelm.inputs.identity import Keys, salted
 from daskelm.inputs.source import Source
@@ -27,7 +29,7 @@ def locate(source: Source, segments: Sequence[Segment], also: Sequence[str]) -> 
     """
     queries = collect_keys(source, also)
     wanted, copies = np.unique(queries, return_counts=True)
-    matches = run_pass(_Match(wanted, also, segments), as_source(segments), "Finding rows")
+    matches = run_pass(_Match(wanted, also), as_source(segments), "Finding rows")
     matches = matches[np.lexsort([matches["reweighted"], matches["key"]])]
     first = np.searchsorted(matches["key"], wanted)
     found = np.searchsorted(matches["key"], wanted, side="right") - first
@@ -67,12 +69,11 @@ class _CollectKeys(_Concatenating):
 class _Match(_Concatenating):
     wanted: Keys  # ascending
     also: Sequence[str]
-    segments: Sequence[Segment]
 
     def run(self, visits: Iterator[Visit]) -> HostArray:
         found = [np.empty(0, _MATCH)]
         for visit in visits:
-            segment = self.segments[visit.index]
+            segment = cast(Segment, visit.part)
             if "fold" in self.also and "fold" not in segment.fields:
                 continue
             weight = (

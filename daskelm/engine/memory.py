@@ -1,16 +1,16 @@
 """Predict the memory and disk that a job needs, and refuse it before any row is read."""
 
-import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
 import dask
 from dask.utils import format_bytes, parse_bytes
 
-from daskelm.engine.reduction import Effort, current_client
+from daskelm.engine.graphs import Effort
+from daskelm.engine.reduction import current_client
 from daskelm.errors import MemoryLimitError, StoreError
 from daskelm.inputs.chunking import PART_BYTES
 from daskelm.numerics.threads import thread_count
+from daskelm.store.folders import Folder
 
 _INTERPRETER_BYTES = 300 * 2**20
 _ALWAYS_FITS = 2**30  # below which asking the system is not worth its import time
@@ -92,12 +92,11 @@ def require_room_for_rows(needed: int) -> None:
         )
 
 
-def require_disk(root: Path, needed: int, remedy: str) -> None:
-    free = shutil.disk_usage(root).free
-    if needed > free:
+def require_disk(root: Folder, needed: int, remedy: str) -> None:
+    if needed > (free := root.free_bytes()):
         raise StoreError(
             f"{root} needs about {format_bytes(needed)} more, but its disk has "
-            f"{format_bytes(free)} free. {remedy}"
+            f"{format_bytes(int(free))} free. {remedy}"
         )
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from daskelm.engine.reduction import Visit, run_pass
+from daskelm.engine.graphs import Visit
+from daskelm.engine.reduction import run_pass
 from daskelm.inputs.chunking import PART_BYTES
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.engine.reduction import Visit
+from daskelm.engine.graphs import Visit
 from daskelm.engine.sampling import Sample
 from daskelm.errors import InputError
 from daskelm.inputs import labels
-from daskelm.inputs.chunking import most_rows, row_bytes
+from daskelm.inputs.identity import content_digest
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import MAX_CLASSES, MAX_FOLDS, Schema, Task, require_classes, require_few
-from daskelm.numerics.arrays import Floats, HostArray, spans
+from daskelm.numerics.arrays import Floats, HostArray
 from daskelm.numerics.encoding import Census
 from daskelm.numerics.scaling import Moments
 from daskelm.numerics.sparse import SparseRows
@@ -35,6 +35,7 @@ class Findings:
     fold_labels: HostArray | None = None
     weight_range: tuple[float, float] = (np.inf, 0.0)
     segments: tuple[Any, ...] = ()
+    digests: tuple[str, ...] = ()  # of each part's content
 
     @property
     def n_rows(self) -> int:
@@ -55,6 +56,7 @@ class Findings:
             _few(_union(self.fold_labels, other.fold_labels), MAX_FOLDS, "folds"),
             (min(lows), max(highs)),
             self.segments + other.segments,
+            self.digests + other.digests,
         )
 
 
@@ -63,10 +65,11 @@ class Scan:
     schema: Schema
     by_class: bool = False  # class weights will be applied to the moments afterwards
     sample_size: int = 0
-    keep: Callable[[Rows], Any] | None = None  # makes a segment
+    keep: Callable[[int, Rows], tuple[Any, ...]] | None = None  # a numbered part as segments
     samples_by_identity: bool = False
     finds_extent: bool = False
     counts_categories: bool = False
+    digests: bool = False
 
     def run(self, visits: Iterator[Visit]) -> Findings:
         found = Findings(Sample(self.sample_size))
@@ -74,14 +77,15 @@ class Scan:
             rows = visit.read()
             position = None if self.samples_by_identity else visit.index << 40
             found = replace(found, sample=found.sample.adding(rows, position))
-            found += self._examine(rows)
+            found += self._examine(visit.index, rows)
         return found
 
     def merge(self, first: Findings, second: Findings) -> Findings:
         return first + second
 
-    def _examine(self, rows: Rows) -> Findings:
-        found = Findings(counts=(len(rows),), n_skipped=rows.n_skipped)
+    def _examine(self, index: int, rows: Rows) -> Findings:
+        digests = (content_digest(rows) if len(rows) else "",) if self.digests else ()
+        found = Findings(counts=(len(rows),), n_skipped=rows.n_skipped, digests=digests)
         if not len(rows):
             return found
         task, kinds = self.schema.task, self.schema.columns.kinds or ()
@@ -100,7 +104,6 @@ class Scan:
         counted = [
             i for i, kind in enumerate(kinds) if kind == "category" and self.counts_categories
         ]
-        runs = spans(len(rows), 2 * most_rows(row_bytes(rows.x) + row_bytes(rows.y)))
         return replace(
             found,
             moments=moments,
@@ -110,7 +113,7 @@ class Scan:
             classes=classes,
             fold_labels=folds,
             weight_range=(1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max()),
-            segments=tuple(self.keep(rows[run]) for run in runs) if self.keep else (),
+            segments=self.keep(index, rows) if self.keep else (),
         )
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from daskelm.engine.reduction import Visit
+from daskelm.engine.graphs import Visit
 from daskelm.inputs import labels
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.engine.reduction import Visit
+from daskelm.engine.graphs import Visit
 from daskelm.engine.sampling import Sample
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
@@ -35,7 +35,7 @@ class Summarise:
         kernel, sample, hidden = Kernel(self.plan), Sample(self.sample_size), {}
         n_readers = min(thread_count(), 8) if self.plan.backend.is_one_device else 0
         for visit, rows, batch in map_ahead(self._read, visits, n_readers):
-            if not len(rows):
+            if batch is None:
                 continue
             part = visit.part
             sample = sample.adding_learned(rows, batch, self.first_positions[visit.index])
@@ -53,9 +53,9 @@ class Summarise:
             {**first.hidden, **second.hidden},
         )
 
-    def _read(self, visit: Visit) -> tuple[Visit, Rows, Batch]:
+    def _read(self, visit: Visit) -> tuple[Visit, Rows, Batch | None]:
         rows = visit.read()
-        return visit, rows, self.schema.batch(rows)
+        return visit, rows, self.schema.batch(rows) if len(rows) else None
 
     def _add_with_hidden(
         self, kernel: Kernel, batch: Batch, segment: StoredSegment
@@ -84,8 +84,9 @@ class Draw:
     def run(self, visits: Iterator[Visit]) -> Sample:
         sample = Sample(self.size)
         for visit in visits:
-            rows, first = visit.read(), self.first_positions[visit.index]
-            sample = sample.adding_learned(rows, self.schema.batch(rows), first)
+            if len(rows := visit.read()):
+                first = self.first_positions[visit.index]
+                sample = sample.adding_learned(rows, self.schema.batch(rows), first)
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:
@@ -103,7 +104,8 @@ class DrawFromFolds:
     def run(self, visits: Iterator[Visit]) -> Sample:
         sample = Sample(self.size)
         for visit in visits:
-            rows = visit.read().with_identities()
+            if not len(rows := visit.read().with_identities()):
+                continue
             chosen = np.isin(np.asarray(self.schema.batch(rows).fold), self.folds)
             sample = sample.adding(replace(rows, fold=None)[chosen], None)
         return sample

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from numbers import Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.engine.scoring import Tally
-from daskelm.errors import InputError, StoreExistsError
+from daskelm.errors import StoreExistsError
 from daskelm.inputs.dispatch import as_features
 from daskelm.inputs.features import Features
 from daskelm.inputs.intake import Share
@@ -21,6 +20,7 @@ from daskelm.model import persistence, prediction
 from daskelm.model.state import Model
 from daskelm.numerics.arrays import Floats, HostArray, Integers
 from daskelm.store.commits import Commit
+from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the nodes, statistics and output weights, but no training rows, to a new store."""
-        root, model = located(path), self._model
+        root, model = folder_at(path), self._model
         if self._commit and root == self._commit.root:
             raise StoreExistsError(
                 f"{root} is this model's own store, and saving over it would drop its kept rows. "
@@ -135,7 +135,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             self._fitted, self._commit, self._writes = make(None), None, False
         else:
             stored = persistence.create(
-                located(store), make, self._description(), overwrite=overwrite
+                folder_at(store), make, self._description(), overwrite=overwrite
             )
             self._fitted, self._commit, self._writes = stored.model, stored.commit, True
         return self
@@ -182,13 +182,6 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     @property
     def _stored_as(self) -> str:
         return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("daskelm."))
-
-
-def located(path: PathLike) -> Path:
-    """Absolute, so that a change of directory, or a worker's own, does not lose the store."""
-    if "://" in str(path):
-        raise InputError("A store must be a folder on a file system, not a URL.")
-    return Path(path).expanduser().resolve()
 
 
 def _plain(value: Any) -> Any:

@@ -3,11 +3,12 @@
 from typing import Any
 
 from daskelm.estimators.classifier import ELMClassifier
-from daskelm.estimators.fitted import PathLike, located
+from daskelm.estimators.fitted import PathLike
 from daskelm.estimators.regressor import ELMRegressor
 from daskelm.model import persistence
 from daskelm.model.settings import checked_choice
 from daskelm.numerics.devices import backend_for
+from daskelm.store.folders import folder_at
 
 _CLASSES = {kind.__name__: kind for kind in (ELMClassifier, ELMRegressor)}
 
@@ -19,7 +20,7 @@ def load(path: PathLike, mode: str = "r", *, device: Any = "cpu") -> Any:
     is committed to it.
     """
     writes = checked_choice(mode, "mode", ["r", "r+"]) == "r+"
-    stored = persistence.open_latest(located(path), backend_for(device))
+    stored = persistence.open_latest(folder_at(path), backend_for(device))
     parameters = {name: _restored(name, v) for name, v in stored.estimator["parameters"].items()}
     estimator = _CLASSES[stored.estimator["class"]](**parameters | {"device": device})
     estimator._fitted, estimator._commit, estimator._writes = stored.model, stored.commit, writes

@@ -141,7 +141,8 @@ def _sniff(sample: bytes, file: File, options: Options) -> _Dialect:
 def _database(content: bytes, piece: Piece) -> Iterator[tuple[Any, str]]:
     """DuckDB, and a path at which it finds the content."""
     memory, path = MemoryFileSystem(), f"memory://{uuid4().hex}"
-    memory.pipe_file(path, content)
+    content = content.replace(b"\r\n", b"\n") if b"\r" in content else content  # it takes one kind
+    memory.pipe_file(path, re.sub(rb"\n +(?=\n)", b"\n", content) if b" \n" in content else content)
     try:
         with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
             database.register_filesystem(memory)
@@ -157,12 +158,12 @@ def _explained(message: str, piece: Piece) -> str:
     """DuckDB's advice names its own options, so only its account of the cause is kept."""
     if cells.PREFIX in message:
         return f"In {piece.file.name}, {message.partition(cells.PREFIX)[2]}"
-    if re.search("(?i)unicode|utf-8|utf-16", message):
+    cause = re.split(r"Possible (fixes|Solution)|The search space", message.partition(": ")[2])[0]
+    if re.search("(?i)unicode|utf-8|utf-16", cause):
         return (
             f"{piece.file.name} is not UTF-8 text. Name its encoding, as in --encoding cp1252 or "
             "--encoding utf-16."
         )
-    cause = re.split(r"Possible (fixes|Solution)|The search space", message.partition(": ")[2])[0]
     where = f", counting lines from byte {piece.start:,}" if piece.start else ""
     return (
         f"{piece.file.name} cannot be read as CSV{where}: "

@@ -46,9 +46,13 @@ class LibsvmData(Data):
         return {"X": da.concatenate(xs), "y": da.concatenate(ys)}
 
 
+def _content(piece: Piece) -> bytes:
+    return piece.read().removeprefix(_BOM).replace(b"\r", b"\n")
+
+
 def _survey(piece: Piece) -> tuple[int, int, bool]:
     """The rows, the highest index, and whether there is a feature 0. Indices ascend in a line."""
-    content = piece.read().removeprefix(_BOM)
+    content = _content(piece)
     lines = [line for raw in content.splitlines() if (line := raw.partition(b"#")[0].strip())]
     last = (line.rsplit(None, 1)[-1].rpartition(b":")[0] for line in lines)
     highest = max((int(index) for index in last if index.isdigit()), default=0)
@@ -57,7 +61,7 @@ def _survey(piece: Piece) -> tuple[int, int, bool]:
 
 def _parse(piece: Piece, width: int) -> tuple[Any, Any]:
     try:
-        x, y = load_svmlight_file(io.BytesIO(piece.read().removeprefix(_BOM)), zero_based=True)
+        x, y = load_svmlight_file(io.BytesIO(_content(piece)), zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{piece.file.name} cannot be read as libsvm: {error}") from None
     x.resize(x.shape[0], width + 1)  # features that the model has never seen are left out

@@ -9,7 +9,7 @@ from typing import Any
 from fsspec.core import url_to_fs
 from fsspec.utils import compressions
 
-from daskelm.errors import InputError
+from daskelm.errors import InputError, require_extra, require_no_secret
 from daskelm.files.base import Data, Options, Request
 from daskelm.files.pieces import File
 from daskelm.inputs.containers import is_xarray
@@ -88,7 +88,9 @@ def find_files(source: Any) -> list[File]:
     """In order of name, with numbers by their value. A Zarr group counts as one file."""
     if isinstance(source, list | tuple):
         return [file for item in source for file in find_files(item)]
-    system, path = url_to_fs(os.fspath(source))
+    require_no_secret(url := os.fspath(source))
+    on_s3 = url.startswith(("s3://", "s3a://")) and require_extra("s3fs", "s3")
+    system, path = url_to_fs(url, **{"use_listings_cache": False} if on_s3 else {})
     matches = {path: system.info(path)} if system.exists(path) else system.glob(path, detail=True)
     found = {}
     for name, info in matches.items():

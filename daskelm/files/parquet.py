@@ -7,7 +7,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
-from dask.tokenize import tokenize
 
 from daskelm.errors import InputError
 from daskelm.files.base import Options
@@ -23,8 +22,10 @@ class _RowGroups:
     file: File
     fragment: Any
 
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return tokenize(self.file), [group.id for group in self.fragment.row_groups]
+    def __repr__(self) -> str:
+        return f"{self.file!r}{[group.id for group in self.fragment.row_groups]}"
+
+    __dask_tokenize__ = __repr__
 
 
 @dataclass(frozen=True)

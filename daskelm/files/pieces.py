@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from tempfile import mkstemp
 from typing import IO, Any, Self
 
@@ -26,7 +26,7 @@ _LONGEST_RECORD = 2**21
 
 @dataclass(frozen=True)
 class File:
-    system: Any = field(repr=False)
+    system: Any
     path: str
     size: int
     stamp: str  # changes when the content does
@@ -39,9 +39,13 @@ class File:
         stamp = info.get("ETag") or info.get("mtime") or system.ukey(path)
         return cls(system, path, info["size"], str(stamp), info["type"] == "directory")
 
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
+    def __repr__(self) -> str:
+        """What identifies the content."""
         file = self.original or self
-        return file.path, file.size, file.stamp, file.encoding
+        return f"File{file.path, file.size, file.stamp, file.encoding}"
+
+    def __dask_tokenize__(self) -> str:
+        return f"{self!r}{self.path}"
 
     @property
     def name(self) -> str:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, Literal, TypeAlias
 
 import dask.dataframe as dd
@@ -49,7 +50,8 @@ class TableData(Data):
             as_text = role in request.text or {*names} & {*categorical}
             wanted += [Wanted(name, "text" if as_text else None) for name in names]
         read, pieces, schema = self.reader(wanted)
-        convert = FileReader(read, tuple(wanted), self.options)
+        stamp = sha256(repr([read, pieces, wanted, self.options]).encode()).hexdigest()
+        convert = FileReader(read, tuple(wanted), self.options, stamp)
         meta = convert.frame(schema.empty_table())
         frame = dd.from_map(convert, pieces, meta=meta, label="read", enforce_metadata=False)
         selected, start = {}, 0
@@ -68,6 +70,10 @@ class FileReader:
     read: Callable[[Any], pa.Table]
     wanted: tuple[Wanted, ...]
     options: Options
+    files_stamp: str  # changes with the files, and with how they are cut and read
+
+    def __dask_tokenize__(self) -> str:
+        return self.files_stamp
 
     def __call__(self, piece: Any) -> pd.DataFrame:
         return self.frame(self.read(piece))

@@ -40,7 +40,7 @@ def chunk_edges(array: Container) -> list[int] | None:
     return None
 
 
-def cut(array: Container, target: int) -> list[int]:
+def cut(array: Container, target: int, *, splits: bool = True) -> list[int]:
     """Edges of runs of about `target` rows: small chunks are joined and large ones split."""
     n_rows = array.shape[0]
     chunks = chunk_edges(array)
@@ -50,7 +50,7 @@ def cut(array: Container, target: int) -> list[int]:
     for start, stop in pairwise(chunks):
         if stop - edges[-1] > target and start > edges[-1]:
             edges.append(start)
-        if stop - start > 2 * target:
+        if splits and stop - start > 2 * target:
             edges += _evenly(start, stop, target)[1:]
     return edges if edges[-1] == n_rows else [*edges, n_rows]
 

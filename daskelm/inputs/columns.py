@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -123,7 +124,7 @@ def _hashed(column: Any, label: str, fitting: bool) -> Floats:
 
     places, distinct = pd.factorize(column)
     texts = np.asarray(distinct, object)
-    if pd.api.types.infer_dtype(texts) != "string":
+    if pd.api.types.infer_dtype(texts) != "string" or not all(map(str.isascii, texts)):
         texts = np.array([_text(value) for value in texts], object)
     if fitting and column.dtype.name != "category":
         _require_not_numbers(texts, label)
@@ -133,9 +134,11 @@ def _hashed(column: Any, label: str, fitting: bool) -> Floats:
 
 
 def _text(value: Any) -> str:
-    """A gap turns pandas' whole numbers into floats, and must not change their categories."""
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
+    """One spelling for text that looks the same, and for 7 and the 7.0 that a gap makes of it."""
+    if isinstance(value, bytes | str):
+        return normalize(
+            "NFKC", value if isinstance(value, str) else value.decode(errors="replace")
+        )
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -53,6 +53,10 @@ class Features:
         """X, under "x", and y, weights or folds as arrays along the same rows."""
         return {"x": self.array} | {field: as_container(data) for field, data in others.items()}
 
+    def fingerprint(self, others: dict[str, Any]) -> str | None:
+        """Text that changes whenever these rows do, where that is known without reading them."""
+        return None
+
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
         """apply(the matrix), with X's labels."""
         return apply(self.array)

@@ -1,6 +1,6 @@
 """pandas, Dask, Polars and Arrow tables as features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import itemgetter
@@ -109,13 +109,28 @@ class LazyFrameFeatures(Features):
             )
         return {"x": arrays.pop("x")} | arrays
 
+    def fingerprint(self, others: dict[str, Any]) -> str | None:
+        """Known for plain columns of our own readers, but not after any computation on them."""
+        frames = {"x": self.frame, **others}
+        if not all(map(is_dask_frame, frames.values())):
+            return None
+        steps = {field: [*map(_described, frame.expr.walk())] for field, frame in frames.items()}
+        return None if any(None in walk for walk in steps.values()) else str(steps)
+
+
+def _described(step: Any) -> str | None:
+    kind = type(step).__name__
+    if kind in ("Projection", "RenameFrame", "RenameSeries"):
+        return f"{kind}{step.operands[1:]}"
+    return getattr(step.func, "files_stamp", None) if kind == "FromMap" else None
+
 
 def _bundle(convert: Callable[[Any], HostArray], x: Any, *others: Any) -> tuple[HostArray, ...]:
     return convert(x), *map(as_container, others)
 
 
 def _matrix(frame: pd.DataFrame, columns: Columns, fitting: bool) -> HostArray:
-    kinds: tuple[Kind, ...] = columns.kinds or ("number",) * columns.count
+    kinds: Sequence[Kind] = columns.kinds or ["number"] * columns.count
     if {*kinds} == {"number"} and all(dtype in ("float32", "float64") for dtype in {*frame.dtypes}):
         return np.ascontiguousarray(frame.to_numpy())
     pairs = enumerate(zip(frame.items(), kinds, strict=True))

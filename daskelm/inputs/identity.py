@@ -4,6 +4,7 @@ Stores hold these keys and folds follow from them, so the function is part of th
 """
 
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,3 +65,11 @@ def _label_digests(labels: HostArray) -> Keys:
     distinct, positions = np.unique(labels, return_inverse=True)
     digests = b"".join(blake2b(str(v).encode(), digest_size=8).digest() for v in distinct.tolist())
     return np.frombuffer(digests, "<u8")[positions]
+
+
+def content_digest(rows: Any) -> str:
+    """Of a run of rows, with their weights, folds and types."""
+    digest = blake2b(f"{rows.x.dtype}{rows.x.shape}{rows.y.dtype}".encode(), digest_size=16)
+    for column in (rows.identities(), rows.weight, rows.fold):
+        digest.update(b"-" if column is None else column.tobytes())
+    return digest.hexdigest()

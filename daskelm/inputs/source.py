@@ -1,16 +1,17 @@
 """Rows that can be read part by part, with X, y, weights and folds aligned."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from hashlib import sha256
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
 
-import numpy as np
 from dask.typing import Key
 
 from daskelm.errors import InputError
 from daskelm.inputs.chunking import as_dask, cut, has_length, most_rows, row_bytes
-from daskelm.inputs.containers import Container, is_dask, is_zarr
+from daskelm.inputs.containers import Container, is_dask, is_on_disk, is_zarr
 from daskelm.inputs.features import Features
 from daskelm.inputs.intake import ARGUMENTS, Intake, Share, require_equal_lengths
 from daskelm.inputs.rows import Rows
@@ -37,6 +38,20 @@ class Source:
     row_bytes: int
     collections: tuple[Any, ...] = ()  # the Dask arrays behind the parts' chunk keys
     in_memory: bool = False  # then sending it to a cluster would cost more than it saves
+    fingerprint: str | None = None  # of its files and how they are read, if it is only that
+    indices: tuple[int, ...] | None = None  # of these parts in a larger source
+
+    def numbered(self) -> list[tuple[int, Part]]:
+        return list(zip(self.indices or range(len(self.parts)), self.parts, strict=True))
+
+    def only(self, indices: Collection[int]) -> "Source":
+        ordered = tuple(sorted(indices))
+        return replace(self, parts=tuple(self.parts[i] for i in ordered), indices=ordered)
+
+    @cached_property
+    def held_row_bytes(self) -> int:
+        """What Dask holds in memory for each row of a task."""
+        return sum(map(row_bytes, self.collections))
 
     @property
     def n_rows(self) -> int | None:
@@ -55,6 +70,7 @@ class Table:
 
     columns: dict[str, Container]  # by the field of Rows that each fills
     intake: Intake
+    fingerprint: str | None = None
 
     @classmethod
     def of(
@@ -63,7 +79,8 @@ class Table:
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         given = {"y": y, "weight": weight, "fold": fold}
-        columns = features.beside({field: v for field, v in given.items() if v is not None})
+        given = {field: data for field, data in given.items() if data is not None}
+        columns = features.beside(given)
         for field, array in columns.items():
             if field != "x" and isinstance(array, SparseRows):
                 raise InputError(f"{ARGUMENTS[field]} is sparse; only X may be. Use .toarray().")
@@ -76,7 +93,8 @@ class Table:
             require_equal_lengths(columns)
             if not columns["x"].shape[0]:
                 raise InputError("X has no rows (0 samples); at least one is needed.")
-        return cls(columns, Intake(features.check, labels, share))
+        intake, files = Intake(features.check, labels, share), features.fingerprint(given)
+        return cls(columns, intake, files and sha256(f"{files}{intake}".encode()).hexdigest())
 
     @property
     def n_features(self) -> int:
@@ -104,7 +122,9 @@ class Table:
             target, edges = 0, []
         else:
             target = min(most_rows(size), -(-self.n_rows // n_parts))
-            edges = cut(self.columns["x"], target)
+            # Splitting a Dask chunk adds tasks and saves no memory: it is for sharing out few.
+            x = self.columns["x"]
+            edges = cut(x, target, splits=not is_dask(x) or x.numblocks[0] < max(n_parts, 64))
             lengths = [stop - start for start, stop in pairwise(edges)]
         for field, array in self.columns.items():
             if is_dask(array) or (is_zarr(array) and any(e % array.chunks[0] for e in edges[:-1])):
@@ -124,7 +144,9 @@ class Table:
             )
             for index, length in enumerate(lengths)
         )
-        return Source(parts, size, tuple(collections), all(map(_is_in_memory, arrays)))
+        in_memory = all(map(_is_in_memory, arrays))
+        fingerprint = self.fingerprint and f"{self.fingerprint}-{hash(tuple(edges))}"
+        return Source(parts, size, tuple(collections), in_memory, fingerprint)
 
 
 @dataclass(frozen=True)
@@ -163,9 +185,8 @@ class _ArrayPart:
 
 def _slice(array: Container, rows: slice) -> _Slice:
     # A view, so that a task sent to a cluster carries its own rows only.
-    return (
-        _Slice(array[rows], slice(None)) if isinstance(array, np.ndarray) else _Slice(array, rows)
-    )
+    is_free = not is_on_disk(array) and not isinstance(array, SparseRows)
+    return _Slice(array[rows], slice(None)) if is_free else _Slice(array, rows)
 
 
 def _is_in_memory(array: Container) -> bool:

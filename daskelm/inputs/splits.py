@@ -1,7 +1,6 @@
 """scikit-learn's splitters and lists of splits, as one fold label per row."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -19,7 +18,7 @@ def with_split_folds(table: Table, cv: Any) -> Table:
         return table
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(f"cv must be None, a number of folds, a splitter or splits, not {cv!r}.")
-    return replace(table, columns=table.columns | {"fold": _fold_labels(cv, table)})
+    return Table(table.columns | {"fold": _fold_labels(cv, table)}, table.intake)
 
 
 def _fold_labels(cv: Any, table: Table) -> Integers:

@@ -1,20 +1,18 @@
 """The first fit: scan the rows, draw the nodes, summarise and solve."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from daskelm.engine.memory import Footprint, require_disk
+from daskelm.engine.memory import Footprint
 from daskelm.engine.reduction import run_pass
 from daskelm.engine.scan import Findings, Scan
-from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
 from daskelm.model import drawing, precision
-from daskelm.model.passes import moments_of, omissions, rebuilt, source_of
+from daskelm.model.passes import copy_rows, moments_of, omissions, rebuilt, source_of
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model, Status
 from daskelm.numerics.arrays import HostArray, Precision
@@ -25,7 +23,7 @@ from daskelm.numerics.layer import Layer
 from daskelm.numerics.scaling import Scaling
 from daskelm.numerics.threads import one_blas_thread
 from daskelm.store.items import Writer
-from daskelm.store.segments import Segment, hold, write_segment
+from daskelm.store.segments import hold
 
 SCALING_ROWS = 256  # a stream's scaling is renewed with each batch until it rests on this many
 BUFFER_ROWS = 10_000  # and its rows are held up to this many, while a column is constant
@@ -54,25 +52,26 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     n_nodes = n_drawn + plan.direct_links * n_features
     sizes = n_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
     Footprint(*sizes, settings.keep == "hidden").effort()
-    keep: Callable[[Rows], Segment] | None = None
     short = plan.scaling is None and (table.n_rows or np.inf) < (
         BUFFER_ROWS if plan.streaming else _TINY_FIT
     )
-    if writer and settings.keep != "statistics":
-        hidden_bytes = n_nodes if settings.keep == "hidden" else 0
-        size = (table.n_rows or 0) * (table.row_bytes + 8 + hidden_bytes)
-        require_disk(writer.root, size, 'Pass keep="statistics", so that no rows are stored.')
-        keep = partial(write_segment, writer=writer)
-    elif short and not writer:
-        keep = hold
+    holds = short and not writer
+    keep = holds or settings.keep != "statistics"
     chooses = settings.precision == "auto" and not plan.streaming
     pilot_rows = precision.pilot_rows(table.n_rows, n_nodes, n_features) if chooses else 0
     # A stream's categories are hashed, so that those of later batches are learned too.
     by_class, counts = plan.class_weight is not None, not plan.streaming
-    scan = Scan(plan.schema, by_class, pilot_rows, keep, counts_categories=counts)
+    scan = Scan(
+        plan.schema, by_class, pilot_rows, hold if holds else None, counts_categories=counts
+    )
     scan = drawing.surveying(scan, plan.recipe, n_drawn)
     source = source_of(table, n_nodes)
-    found = run_pass(scan, source, "Copying rows" if writer and keep else "Scanning rows")
+    if writer and keep:
+        size = table.row_bytes + 8 + (n_nodes if settings.keep == "hidden" else 0)
+        remedy = 'Pass keep="statistics", so that no rows are stored.'
+        found = copy_rows(scan, source, writer, size, remedy)
+    else:
+        found = run_pass(replace(scan, digests=bool(writer)), source, "Scanning rows")
 
     schema = _completed_schema(plan, found)
     moments = moments_of(found, schema)
@@ -100,12 +99,12 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
         Deferred(tuple),
         found.segments if keep else None,
         plan.backend,
-        provisional=bool(keep) and short and found.n_rows < SCALING_ROWS,
+        provisional=keep and short and found.n_rows < SCALING_ROWS,
     )
     if keep:
         model = rebuilt(model, precisions, writer)
     else:
-        model = rebuilt(model, precisions, writer, source, found.counts)
+        model = rebuilt(model, precisions, writer, source, found)
     model = without_spent_buffer(model).noting("fit")
     return model if plan.streaming else model.solve()
 

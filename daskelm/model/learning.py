@@ -1,11 +1,10 @@
 """Merge more rows into the statistics, with any classes, folds and columns that they bring."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from daskelm.engine.memory import require_disk, require_room_for_rows
+from daskelm.engine.memory import require_room_for_rows
 from daskelm.engine.reduction import run_pass
 from daskelm.engine.scan import Findings, Scan
 from daskelm.errors import InputError
@@ -22,7 +21,7 @@ from daskelm.numerics.arrays import HostArray
 from daskelm.numerics.scaling import Moments
 from daskelm.numerics.summary import Summary, merge_folds
 from daskelm.store.items import Writer
-from daskelm.store.segments import as_source, hold, write_segment
+from daskelm.store.segments import as_source, hold
 
 
 def learn(
@@ -32,14 +31,13 @@ def learn(
     small = (table.n_rows or np.inf) * source.row_bytes <= PART_BYTES // 8
     waits = small and (table.n_rows or 0) < BACKLOG_ROWS
     keep = hold if waits or model.segments is not None else None
-    size = (table.n_rows or 0) * source.row_bytes
-    if keep and writer and not small:
-        require_disk(writer.root, size, "Free some space, or move the store.")
-        keep = partial(write_segment, writer=writer)  # type: ignore[assignment]
-    elif keep and not small:
-        require_room_for_rows(size)
     scan = Scan(model.schema, model.schema.class_weight is not None, 0, keep)
-    found = run_pass(scan, source, "Scanning rows")
+    if keep and writer and not small:
+        remedy = "Free some space, or move the store."
+        found = passes.copy_rows(scan, source, writer, source.row_bytes, remedy)
+    else:
+        require_room_for_rows((table.n_rows or 0) * source.row_bytes if keep else 0)
+        found = run_pass(scan, source, "Scanning rows")
     model = _widened(model, _schema_knowing(model.schema, found, classes))
     if omitted := passes.omissions(found, model.schema):
         model = model.noting("gaps in new rows", **omitted)
@@ -64,12 +62,11 @@ def learn(
     )
     if waits:
         return queued(model, Rows.join([s.rows for s in found.segments]), precision), False
-    counts = None if keep else found.counts
     result = passes.summarise(
         model,
         as_source(found.segments) if keep else source,
         precision,
-        counts=counts,
+        found=None if keep else found,
         first_position=model.calibration.n_offered,
     )
     folds = merge_folds(model.folds, result.folds)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from daskelm.model.persistence import items_of
 from daskelm.model.state import Model, Status
 from daskelm.store.commits import FORMAT_VERSION, Commit
-from daskelm.store.items import Item
 from daskelm.store.segments import StoredSegment
 
 
@@ -38,6 +38,5 @@ def overview(model: Model, commit: Commit | None) -> dict[str, Any]:
     }
     if commit is None:
         return facts
-    items = (Item.from_json(commit.root, record) for record in commit.content["items"].values())
-    size = sum(item.nbytes for item in items) + facts["row_bytes"] + facts["hidden_bytes"]
+    size = sum(item.nbytes for item in items_of(commit))
     return {"store": str(commit.root), "store_bytes": size, "format": FORMAT_VERSION} | facts

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.engine.graphs import Effort
 from daskelm.engine.memory import Footprint, require_disk
-from daskelm.engine.reduction import Effort, parallelism, run_pass
-from daskelm.engine.scan import Findings
+from daskelm.engine.reduction import parallelism, run_pass
+from daskelm.engine.resuming import Copier, summarise_resumably
+from daskelm.engine.scan import Findings, Scan
 from daskelm.engine.summarise import Summarise, Summarised
-from daskelm.errors import InputError, PrecisionError
+from daskelm.errors import DamagedStoreError, InputError, PrecisionError
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Source, Table
 from daskelm.model.calibration import Calibration, sample_size
@@ -27,7 +30,7 @@ from daskelm.numerics.scaling import Moments
 from daskelm.numerics.summary import Folds
 from daskelm.numerics.validation import Splits
 from daskelm.store.items import Writer
-from daskelm.store.segments import StoredSegment, as_source
+from daskelm.store.segments import StoredSegment, as_source, is_committable
 
 logger = logging.getLogger("daskelm")
 _TASK_WORK = 2e8  # flops below which another task does not repay its start
@@ -40,6 +43,18 @@ def source_of(table: Table, n_nodes: int) -> Source:
     work = (table.n_rows or 0) * n_nodes * (n_nodes + 2 * table.n_features)
     most = min(int(work / _TASK_WORK), (table.n_rows or 0) // (4 * n_nodes))
     return table.source(min(most, 4 * parallelism()) if most > 1 else 1)
+
+
+def copy_rows(scan: Scan, source: Source, writer: Writer, row_bytes: int, remedy: str) -> Findings:
+    """Scan the source into the store, going on from where an interrupted attempt stopped."""
+    copier = Copier.of(writer, source)
+    if not copier.earlier:
+        require_disk(writer.root, (source.n_rows or 0) * row_bytes, remedy)
+    elif copier.fingerprint:
+        with suppress(DamagedStoreError):
+            return run_pass(replace(scan, keep=copier), copier.shortened(source), "Copying rows")
+        copier = replace(copier, earlier={})
+    return run_pass(replace(scan, keep=copier), source, "Copying rows")
 
 
 def effort_for(model: Model, n_nodes: int | None = None) -> Effort:
@@ -85,23 +100,29 @@ def summarise(
     writer: Writer | None = None,
     *,
     first_new: int = 0,
-    counts: Sequence[int] | None = None,
+    found: Findings | None = None,
     first_position: int = 0,
 ) -> Summarised:
-    """One pass of the kernel. With a writer, segments that should keep their H get it."""
-    schema, layer = model.schema, model.layer
+    """One pass of the kernel. With a writer, segments that should keep their H get it.
+
+    `found` is from a scan of the same source.
+    """
+    schema, layer, hidden_writer = model.schema, model.layer, None
     if writer and keeps_hidden(model, precision):
         size = (source.n_rows or 0) * (len(layer) - first_new) * hidden_dtype(precision).itemsize
         require_disk(writer.root, size, 'Pass keep="inputs", so that H is not stored.')
-    else:
-        writer = None
+        hidden_writer = writer
     plan = KernelPlan(layer, precision, model.backend, schema.n_targets, schema.n_folds, first_new)
-    positions = source.first_positions(first_position, counts)
-    job = Summarise(plan, schema, positions, sample_size(schema), writer)
+    positions = source.first_positions(first_position, found.counts if found else None)
+    job = Summarise(plan, schema, positions, sample_size(schema), hidden_writer)
     effort = effort_for(model)
     if model.backend.is_one_device:
         effort = replace(effort, max_threads=1, min_task_rows=2**40)
-    return run_pass(job, source, "Adding nodes" if first_new else "Summarising rows", effort)
+    label = "Adding nodes" if first_new else "Summarising rows"
+    names = found.digests if found else [p.item.path for p in source.parts if is_committable(p)]
+    if writer and len(names) == len(source.parts):
+        return summarise_resumably(job, source, names, writer, label, effort)
+    return run_pass(job, source, label, effort)
 
 
 def adopting(model: Model, result: Summarised, folds: Folds, ledger: Ledger) -> Model:
@@ -123,18 +144,18 @@ def rebuilt(
     precisions: Sequence[Precision],
     writer: Writer | None,
     source: Source | None = None,
-    counts: Sequence[int] | None = None,
+    found: Findings | None = None,
 ) -> Model:
     """Summarise `source`, or else the kept rows, in the first arithmetic that the guard passes."""
     precision, *fallbacks = precisions
     if precision != model.ledger.precision:
         model = without_hidden(model)
     rows = source or as_source(model.segments or ())
-    result = summarise(model, rows, precision, writer, counts=counts)
+    result = summarise(model, rows, precision, writer, found=found)
     if fallbacks and (reason := _objection(model, result.folds, precision, FIT_LIMITS)):
         del result
         model = _reporting(model, precision, fallbacks[0], reason)
-        return rebuilt(model, fallbacks, writer, source, counts)
+        return rebuilt(model, fallbacks, writer, source, found)
     n_rows, weight = sum(f.count for f in result.folds), sum(f.weight for f in result.folds)
     return adopting(model, result, result.folds, Ledger(n_rows, weight, precision))
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ from daskelm.numerics.scaling import Scaling
 from daskelm.numerics.summary import Folds, Summary
 from daskelm.numerics.threads import map_in_threads
 from daskelm.store import commits
+from daskelm.store.folders import Folder
 from daskelm.store.items import Arrays, Item, Writer
 from daskelm.store.segments import StoredSegment
 
@@ -58,13 +58,13 @@ class Stored:
 
 
 def create(
-    root: Path, make: Callable[[Writer], Model], estimator: dict[str, Any], *, overwrite: bool
+    root: Folder, make: Callable[[Writer], Model], estimator: dict[str, Any], *, overwrite: bool
 ) -> Stored:
     with commits.creating(root, overwrite=overwrite) as transaction:
         return _commit(transaction, make(transaction.writer), estimator, {})
 
 
-def open_latest(root: Path, backend: Backend) -> Stored:
+def open_latest(root: Folder, backend: Backend) -> Stored:
     while True:
         commit = commits.read_latest(root)
         try:
@@ -72,6 +72,13 @@ def open_latest(root: Path, backend: Backend) -> Stored:
         except DamagedStoreError:
             if commits.latest_generation(root) == commit.generation:  # else a writer overtook us
                 raise
+
+
+def items_of(commit: commits.Commit) -> list[Item]:
+    records = [*commit.content["items"].values()]
+    for segment in commit.content["segments"] or ():
+        records += [segment["rows"], *segment["hidden"].values()]
+    return [Item.from_json(commit.root, record) for record in records]
 
 
 def _commit(

@@ -4,19 +4,17 @@ Chunks go straight between files and NumPy. The zarr package would copy each twi
 them through one thread, and read a lost chunk as zeros.
 """
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from pathlib import Path
 from typing import Any, Self
 
 import google_crc32c
 import numpy as np
 
 from daskelm.numerics.arrays import HostArray
-from daskelm.store.files import write_file
+from daskelm.store.folders import Folder
 
 
 @dataclass(frozen=True)
@@ -82,30 +80,30 @@ class ArraySpec:
             "attributes": {"dtype": self.dtype.str} if extra else {},
         }
 
-    def write_chunk(self, folder: Path, chunk: tuple[int, ...], values: HostArray) -> None:
+    def write_chunk(
+        self, root: Folder, path: str, chunk: tuple[int, ...], values: HostArray
+    ) -> None:
         if values.shape != self.chunks:
             padded = np.zeros(self.chunks, self.dtype)
             padded[tuple(map(slice, values.shape))] = values
             values = padded
         content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
-        write_file(folder / self._key(chunk), content.data, _checksum(content))
+        root.write(f"{path}/{self._key(chunk)}", content.data, _checksum(content))
 
-    def read_chunk(self, folder: Path, chunk: tuple[int, ...]) -> HostArray:
+    def read_chunk(self, root: Folder, path: str, chunk: tuple[int, ...]) -> HostArray:
         size = prod(self.chunks) * self.dtype.itemsize
-        content = np.empty(size + 5, np.uint8)
-        with (folder / self._key(chunk)).open("rb") as file:
-            length = file.readinto(content.data)
-        if length != size + 4 or content[size:-1].tobytes() != _checksum(content[:size]):
+        content = root.read(f"{path}/{self._key(chunk)}")
+        if len(content) != size + 4 or content[size:].tobytes() != _checksum(content[:size]):
             raise ValueError(f"{self._key(chunk)} fails its checksum")
         values = content[:size].view(self.dtype).reshape(self.chunks)
         return values[tuple(slice(side.stop - side.start) for side in self.region(chunk))]
 
-    def read(self, folder: Path) -> HostArray:
+    def read(self, root: Folder, path: str) -> HostArray:
         if self.chunks == self.shape:  # no copy
-            return self.read_chunk(folder, (0,) * len(self.shape))
+            return self.read_chunk(root, path, (0,) * len(self.shape))
         values = np.empty(self.shape, self.dtype)
         for chunk in self.chunk_indices():
-            values[self.region(chunk)] = self.read_chunk(folder, chunk)
+            values[self.region(chunk)] = self.read_chunk(root, path, chunk)
         return values
 
     @property
@@ -114,10 +112,6 @@ class ArraySpec:
 
     def _key(self, chunk: tuple[int, ...]) -> str:
         return ".".join(map(str, ["c", *chunk, *[0] * self._is_bytes]))
-
-
-def group_metadata(attributes: Mapping[str, Any]) -> bytes:
-    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
 
 
 def _checksum(content: HostArray) -> bytes:

@@ -1,13 +1,9 @@
 """Numbered commits. Claiming the next number is atomic, so a store always holds one whole model."""
 
-import json
 import re
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -18,27 +14,29 @@ from daskelm.errors import (
     StoreError,
     StoreExistsError,
 )
-from daskelm.store.chunks import group_metadata
-from daskelm.store.files import create_file
+from daskelm.store import checkpoints, documents
+from daskelm.store.folders import Folder
 from daskelm.store.items import Item, Writer
 
 FORMAT_VERSION = 1
-_KINDS = ("commits", "schema", "nodes", "statistics", "outputs", "rows", "hidden")
-_ITEM_NAME = re.compile(r"(\d{6,})-[0-9a-f]{20}")
+_KINDS = ("schema", "nodes", "statistics", "outputs", "rows", "hidden", "scratch")
+_ITEM_NAME = re.compile(r"(\d{6,})-[0-9a-f]{8}([0-9a-f]{12})?")
 _MARK = {"daskelm": "model"}
 _ANCESTORS_KEPT = 64
 
 
 @dataclass(frozen=True)
 class Commit:
-    root: Path
+    root: Folder
     generation: int
     lineage: tuple[str, ...]  # unique ids of the latest commits, ending with this one
     content: dict[str, Any]
 
 
-def read_latest(root: Path) -> Commit:
+def read_latest(root: Folder) -> Commit:
     if not is_store(root):
+        if latest_generation(root):
+            raise DamagedStoreError(f"{root}/zarr.json is missing or damaged. Restore it.")
         reason = "is not a daskelm model" if root.exists() else "does not exist"
         raise NotAModelError(f"{root} {reason}. Give the path that a fit or a save wrote.")
     while generation := latest_generation(root):
@@ -46,26 +44,30 @@ def read_latest(root: Path) -> Commit:
             return _read_commit(root, generation)
     raise DamagedStoreError(
         f"{root} holds no commit: its fit never finished, or its commits folder is damaged. "
-        "Fit it again."
+        "Run the fit again; it goes on from where it stopped."
     )
 
 
-def latest_generation(root: Path) -> int:
-    names = (path.parent.name for path in (root / "commits").glob("*/zarr.json"))
-    return max((int(name) for name in names if name.isdecimal()), default=0)
+def latest_generation(root: Folder) -> int:
+    listed = None
+    while (names := {name for name in root.names("commits") if name.isdecimal()}) != listed:
+        for name in sorted(listed := names, key=int, reverse=True):
+            if root.exists(f"commits/{name}/zarr.json"):
+                return int(name)
+    return 0  # only after a second listing, since all of the first may have been superseded
 
 
-def is_store(root: Path) -> bool:
+def is_store(root: Folder) -> bool:
     try:
-        return bool(json.loads((root / "zarr.json").read_bytes())["attributes"] == _MARK)
-    except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+        return documents.attributes(root, "zarr.json") == _MARK
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return False
 
 
 class Transaction:
     """One attempt at the next commit."""
 
-    def __init__(self, root: Path, generation: int, lineage: tuple[str, ...]) -> None:
+    def __init__(self, root: Folder, generation: int, lineage: tuple[str, ...]) -> None:
         self.writer = Writer(root, generation, uuid4().hex[:8])
         self.lineage = (*lineage[-_ANCESTORS_KEPT:], uuid4().hex)
 
@@ -73,16 +75,13 @@ class Transaction:
         """Make `content` the store's model, and reclaim everything but `items`."""
         root, generation = self.writer.root, self.writer.generation
         manifest = {"format": FORMAT_VERSION, "lineage": self.lineage, "model": content}
-        folder = root / "commits" / f"{generation:06d}"
+        folder = f"commits/{generation:06d}"
         if latest_generation(root) != generation - 1:
             raise _conflict(root)
-        try:
-            _write_group(folder, manifest | {"checksum": _checksum(manifest)})
-        except FileExistsError:
-            raise _conflict(root) from None
+        with suppress(FileExistsError):  # it may be ours, if a request to S3 was sent twice
+            root.create(f"{folder}/zarr.json", documents.sealed(manifest))
         # A number is freed when it is superseded, so a very slow writer could have claimed one.
         if not self.is_committed():
-            shutil.rmtree(folder, ignore_errors=True)
             raise _conflict(root)
         _reclaim(root, generation, {item.path for item in items})
         return Commit(root, generation, self.lineage, content)
@@ -93,10 +92,17 @@ class Transaction:
         except (NotAModelError, DamagedStoreError):
             return False
 
-    def abandon(self) -> None:
+    def abandon(self, *, can_resume: bool) -> None:
+        """Delete this attempt's items, unless they could serve the next, or serve one already."""
+        root, prefix = self.writer.root, self.writer.prefix
+        if not checkpoints.discard(self.writer, unless_useful=can_resume):
+            return
+        latest = latest_generation(root)
+        in_use = str(_read_commit(root, latest).content) if latest else ""
         for kind in _KINDS:
-            for path in (self.writer.root / kind).glob(f"{self.writer.prefix}*"):
-                shutil.rmtree(path, ignore_errors=True)
+            for name in root.names(kind):
+                if name.startswith(prefix) and name not in in_use:
+                    root.remove(f"{kind}/{name}")
 
 
 @contextmanager
@@ -109,29 +115,31 @@ def updating(base: Commit) -> Iterator[Transaction]:
 
 
 @contextmanager
-def creating(root: Path, *, overwrite: bool) -> Iterator[Transaction]:
+def creating(root: Folder, *, overwrite: bool) -> Iterator[Transaction]:
     """A transaction for a new model. An old one stays whole until the commit replaces it."""
-    is_new = not root.exists()
+    is_new, names = not root.exists(), root.names()
     if is_store(root):
         if latest_generation(root) and not overwrite:
             raise StoreExistsError(
                 f"{root} already holds a model. Choose another path, or replace it with "
                 "overwrite=True (--overwrite)."
             )
-    elif not is_new and (not root.is_dir() or any(root.iterdir())):
+    elif root.is_file() or not all(re.search(r"[0-9a-f]{32}\.partial$", name) for name in names):
         raise StoreExistsError(
             f"{root} exists and is not a daskelm model, so it is never overwritten. "
             "Choose another path."
         )
     try:
-        for folder, attributes in [(root, _MARK), *((root / kind, {}) for kind in _KINDS)]:
+        root.require_commits()
+        for folder in ("", *(f"{kind}/" for kind in ("commits", checkpoints.KIND, *_KINDS))):
             with suppress(FileExistsError):
-                _write_group(folder, attributes)
+                root.create(f"{folder}zarr.json", documents.group({} if folder else _MARK))
         with _cleaning_up(Transaction(root, latest_generation(root) + 1, ())) as transaction:
             yield transaction
     except BaseException:
-        if is_new and not latest_generation(root) and not any(root.glob("*/*-*")):
-            shutil.rmtree(root, ignore_errors=True)
+        held = (name for kind in ("commits", *_KINDS) for name in root.names(kind))
+        if is_new and all(name == "zarr.json" for name in held):
+            root.remove()
         raise
 
 
@@ -141,27 +149,24 @@ def _cleaning_up(transaction: Transaction) -> Iterator[Transaction]:
     try:
         yield transaction
     except BaseException as error:
-        if not transaction.is_committed():
-            transaction.abandon()
-            overtaken = latest_generation(root) >= transaction.writer.generation
-            if overtaken and isinstance(error, OSError) and not isinstance(error, ConflictError):
-                raise _conflict(root) from error  # the winner reclaimed what we were using
+        overtaken = False
+        with suppress(OSError):  # what cannot be cleaned up now, the next commit reclaims
+            if not transaction.is_committed():
+                overtaken = latest_generation(root) >= transaction.writer.generation
+                transaction.abandon(can_resume=not (overtaken or isinstance(error, ValueError)))
+        if overtaken and isinstance(error, OSError) and not isinstance(error, ConflictError):
+            raise _conflict(root) from error  # the winner reclaimed what we were using
         raise
 
 
-def _write_group(folder: Path, attributes: dict[str, Any]) -> None:
-    create_file(folder / "zarr.json", group_metadata(attributes))
-
-
-def _read_commit(root: Path, generation: int) -> Commit:
-    path = root / "commits" / f"{generation:06d}" / "zarr.json"
+def _read_commit(root: Folder, generation: int) -> Commit:
+    folder = f"commits/{generation:06d}/"
     try:
-        manifest = json.loads(path.read_bytes())["attributes"]
-        if manifest.pop("checksum") != _checksum(manifest):
-            raise ValueError("wrong checksum")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        manifest = documents.unsealed(root, f"{folder}zarr.json")
+    except ValueError as error:
         raise DamagedStoreError(
-            f"{path} is damaged ({error}). Restore the store from a backup, or fit again."
+            f"{root}/{folder}zarr.json is damaged ({error}). Restore the store from a backup, or "
+            "fit again."
         ) from error
     if manifest["format"] > FORMAT_VERSION:
         raise StoreError(
@@ -171,23 +176,19 @@ def _read_commit(root: Path, generation: int) -> Commit:
     return Commit(root, generation, tuple(manifest["lineage"]), manifest["model"])
 
 
-def _checksum(manifest: dict[str, Any]) -> str:
-    return sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
-
-
-def _reclaim(root: Path, generation: int, current: set[str]) -> None:
+def _reclaim(root: Folder, generation: int, current: set[str]) -> None:
     """Delete superseded and abandoned items. Those of later generations may be in the making."""
-    for path in (root / "commits").iterdir():
-        if path.name.isdecimal() and int(path.name) < generation:
-            shutil.rmtree(path, ignore_errors=True)
-    for kind in _KINDS[1:]:
-        for path in (root / kind).iterdir():
-            name = _ITEM_NAME.fullmatch(path.name)
-            if name and int(name[1]) <= generation and f"{kind}/{path.name}" not in current:
-                shutil.rmtree(path, ignore_errors=True)
+    for name in root.names("commits"):
+        if name.isdecimal() and int(name) < generation:
+            root.remove(f"commits/{name}")
+    for kind in (checkpoints.KIND, *_KINDS):
+        for name in root.names(kind):
+            match = _ITEM_NAME.fullmatch(name)
+            if match and int(match[1]) <= generation and f"{kind}/{name}" not in current:
+                root.remove(f"{kind}/{name}")
 
 
-def _conflict(root: Path) -> ConflictError:
+def _conflict(root: Folder) -> ConflictError:
     return ConflictError(
         f"Another writer has changed {root} since this model read it, so nothing was written. "
         "Load it again and repeat the update."

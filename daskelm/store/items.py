@@ -1,23 +1,24 @@
 """Items: small Zarr groups that are written once, under a unique name, and checked when read."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self, TypeAlias
 from uuid import uuid4
 
 from daskelm.errors import DamagedStoreError
 from daskelm.numerics.arrays import HostArray
-from daskelm.store.chunks import ArraySpec, group_metadata
-from daskelm.store.files import sync_folder, write_file
+from daskelm.store import documents
+from daskelm.store.chunks import ArraySpec
+from daskelm.store.folders import Folder
 
 Arrays: TypeAlias = dict[str, tuple[tuple[str, ...], HostArray]]  # name: (dimensions, values)
 
 
 @dataclass(frozen=True)
 class Item:
-    root: Path
+    root: Folder
     path: str
     arrays: Mapping[str, ArraySpec]
 
@@ -25,7 +26,7 @@ class Item:
         return {"path": self.path, "arrays": {k: spec.to_json() for k, spec in self.arrays.items()}}
 
     @classmethod
-    def from_json(cls, root: Path, record: Mapping[str, Any]) -> Self:
+    def from_json(cls, root: Folder, record: Mapping[str, Any]) -> Self:
         arrays = {name: ArraySpec.from_json(spec) for name, spec in record["arrays"].items()}
         return cls(root, record["path"], arrays)
 
@@ -35,39 +36,59 @@ class Item:
 
     def read(self, name: str, chunk: tuple[int, ...] | None = None) -> HostArray:
         """A whole array, or one chunk of it."""
-        spec, folder = self.arrays[name], self.root / self.path / name
-        try:
-            return spec.read(folder) if chunk is None else spec.read_chunk(folder, chunk)
-        except (FileNotFoundError, ValueError) as error:
-            raise DamagedStoreError(
-                f"{folder} is missing or damaged ({error}). If the store has been updated since "
-                "this model was loaded, load it again; otherwise restore it from a backup or fit "
-                "again."
-            ) from error
+        spec, place = self.arrays[name], (self.root, f"{self.path}/{name}")
+        with self._naming_damage(name):
+            return spec.read(*place) if chunk is None else spec.read_chunk(*place, chunk)
+
+    def verify(self) -> None:
+        """Check every chunk, and the descriptions that other Zarr readers go by."""
+        for name, spec in self.arrays.items():
+            for chunk in spec.chunk_indices():
+                self.read(name, chunk)
+        for key, expected in self._descriptions().items():
+            with self._naming_damage(key):
+                if json.loads(self.root.read(f"{self.path}/{key}").tobytes()) != json.loads(
+                    expected
+                ):
+                    raise ValueError(f"{key} has changed")
 
     def read_all(self) -> dict[str, HostArray]:
         return {name: self.read(name) for name in self.arrays}
 
     def fill(self, name: str, chunk: tuple[int, ...], values: HostArray) -> None:
         """Write one chunk of an item that is not yet committed."""
-        self.arrays[name].write_chunk(self.root / self.path / name, chunk, values)
+        self.arrays[name].write_chunk(self.root, f"{self.path}/{name}", chunk, values)
 
     def finish(self) -> None:
         """Describe the arrays to other Zarr readers, and make the item survive a power cut."""
-        folder = self.root / self.path
-        for name, spec in self.arrays.items():
-            write_file(folder / name / "zarr.json", json.dumps(spec.metadata(name)).encode())
-            sync_folder(folder / name)
-        write_file(folder / "zarr.json", group_metadata({}))
-        sync_folder(folder)
-        sync_folder(folder.parent)
+        for key, content in self._descriptions().items():
+            self.root.write(f"{self.path}/{key}", content)
+        for folder in (*self.arrays, ".", ".."):
+            self.root.sync(f"{self.path}/{folder}")
+
+    def _descriptions(self) -> dict[str, bytes]:
+        arrays = {
+            f"{n}/zarr.json": json.dumps(s.metadata(n)).encode() for n, s in self.arrays.items()
+        }
+        return arrays | {"zarr.json": documents.group({})}
+
+    @contextmanager
+    def _naming_damage(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, ValueError) as error:
+            raise DamagedStoreError(
+                f"{self.root}/{self.path}/{name} is missing or damaged ({error}). If the store has "
+                "been updated since this model was loaded, load it again; otherwise restore it "
+                "from a backup or fit again."
+            ) from error
 
 
 @dataclass(frozen=True)
 class Writer:
     """Makes the items of one commit. Any number of tasks can share it."""
 
-    root: Path
+    root: Folder
     generation: int
     attempt: str  # tells this writer's items from those of a rival for the same generation
 
@@ -90,7 +111,4 @@ class Writer:
 
     def create(self, kind: str, specs: Mapping[str, ArraySpec]) -> Item:
         """An empty item, for the caller to `fill` and then `finish`."""
-        item = Item(self.root, f"{kind}/{self.prefix}{uuid4().hex[:12]}", specs)
-        for name in specs:
-            (self.root / item.path / name).mkdir(parents=True)
-        return item
+        return Item(self.root, f"{kind}/{self.prefix}{uuid4().hex[:12]}", specs)

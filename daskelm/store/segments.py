@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from dask.typing import Key
 from scipy.sparse import csr_array
 
+from daskelm.inputs.chunking import most_rows, row_bytes
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
 from daskelm.numerics.arrays import HostArray, Integers, Precision, spans
@@ -16,6 +16,7 @@ from daskelm.numerics.evaluator import hidden_dtype
 from daskelm.numerics.nodes import NodeBlock
 from daskelm.numerics.sparse import SparseRows
 from daskelm.store.chunks import ArraySpec
+from daskelm.store.folders import Folder
 from daskelm.store.items import Arrays, Item, Writer
 
 _HIDDEN_CHUNK_ROWS = 8192
@@ -70,7 +71,7 @@ class StoredSegment:
         return {"rows": self.item.to_json(), "hidden": hidden}
 
     @classmethod
-    def from_json(cls, root: Path, record: Mapping[str, Any]) -> Self:
+    def from_json(cls, root: Folder, record: Mapping[str, Any]) -> Self:
         hidden = {key: Item.from_json(root, item) for key, item in record["hidden"].items()}
         return cls(Item.from_json(root, record["rows"]), hidden)
 
@@ -139,9 +140,9 @@ def is_committable(part: object) -> TypeGuard[StoredSegment]:
     return isinstance(part, StoredSegment) and part.picked is None
 
 
-def hold(rows: Rows) -> HeldSegment:
-    """A copy, since the caller's arrays may change."""
-    return HeldSegment(Rows.join([rows.with_identities()]))
+def hold(_: int, rows: Rows) -> tuple[HeldSegment]:
+    """A copy of a part, since the caller's arrays may change."""
+    return (HeldSegment(Rows.join([rows.with_identities()])),)
 
 
 def write_segment(rows: Rows, writer: Writer) -> StoredSegment:
@@ -152,6 +153,13 @@ def write_segment(rows: Rows, writer: Writer) -> StoredSegment:
         arrays = {n: ((f"{n}_entry",), v) for n, v in zip(_SPARSE_PARTS, parts, strict=True)}
     arrays |= {name: (_DIMS.get(name, ("row",))[: v.ndim], v) for name, v in columns.items()}
     return StoredSegment(writer.write("rows", arrays))
+
+
+def write_segments(rows: Rows, writer: Writer) -> tuple[StoredSegment, ...]:
+    """As many as it takes for each to be of about a part's size."""
+    most = most_rows(row_bytes(rows.x) + row_bytes(rows.y))
+    height = len(rows) if len(rows) <= 2 * most else -(-len(rows) // -(-len(rows) // most))
+    return tuple(write_segment(rows[run], writer) for run in spans(len(rows), height))
 
 
 def as_source(segments: Sequence[Segment]) -> Source:

@@ -1,0 +1,102 @@
+"""Worker processes beside threads, resuming a killed fit, and the graph of a huge input."""
+
+import pickle
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import dask
+import dask.array as da
+import pandas as pd
+import zarr
+from distributed import Client, LocalCluster
+
+from benchmarks.timing import header, row, run_sections, scratch, seconds
+from daskelm import ELMRegressor
+from datasets import synthetic
+
+
+def _usage(dask_worker):
+    """Peak resident MiB, and the bytes ever spilled."""
+    status = Path("/proc/self/status").read_text()
+    spills = dask_worker.data.cumulative_metrics.items()
+    peak = int(status.partition("VmHWM:")[2].split()[0]) // 1024
+    return peak, int(sum(n for key, n in spills if key == ("disk-write", "bytes")))
+
+
+def local_cluster(memory):
+    return LocalCluster(
+        n_workers=2, threads_per_worker=1, memory_limit=memory, dashboard_address="127.0.0.1:0"
+    )
+
+
+def workers(options):
+    """A fit from Zarr, 1024 nodes and 90 inputs"""
+    header("input, GB", "threads, s", "two workers, s", "throughput", "peak MiB", "spilled bytes")
+    with scratch() as folder:
+        group = synthetic.write(folder / "data.zarr", int(options.gigabytes * 1e9 / 360))
+        fit = partial(ELMRegressor().fit, group["X"], group["y"])
+        threaded, _ = seconds(fit)
+        with local_cluster("1GiB") as cluster, Client(cluster) as client:
+            taken, _ = seconds(fit)
+            peaks, spilled = zip(*client.run(_usage).values(), strict=True)
+    row(options.gigabytes, threaded, taken, f"{threaded / taken:.0%}", max(peaks), sum(spilled))
+
+
+def resume(_):
+    """The fit command on 6,000,000 x 90 rows of Parquet, killed at 80% of its time"""
+    header("whole, s", "after the kill, s", "share")
+    with scratch() as folder:
+        for index in range(60):
+            x, y = synthetic.generate(100_000, seed=index)
+            pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(folder / f"{index}.parquet")
+        program = Path(sys.executable).with_name("daskelm")
+        fit = [program, "fit", folder / "*.parquet", "--target", "y", "--model"]
+        whole, _ = seconds(lambda: subprocess.check_output([*fit, folder / "whole.zarr"]))
+        with subprocess.Popen([*fit, folder / "model.zarr"]) as doomed:
+            time.sleep(0.8 * whole)
+            doomed.kill()
+        rest, _ = seconds(lambda: subprocess.check_output([*fit, folder / "model.zarr"]))
+    row(whole, rest, f"{rest / whole:.0%}")
+
+
+def graph(_):
+    """From calling fit on 10,000,000,000 x 90 lazy rows to handing over a graph"""
+    header("input", "seconds", "pickled MB", "tasks")
+
+    def measure(tasks, *_, **__):
+        raise InterruptedError(len(pickle.dumps(tasks)) / 1e6, len(tasks))
+
+    def size_of(rows):
+        try:
+            with dask.config.set(scheduler=measure):
+                ELMRegressor().fit(*rows)
+        except InterruptedError as sizes:
+            return sizes.args
+
+    with scratch() as folder:
+        group = synthetic.create(folder / "data.zarr", 10**10, 90, 1)
+        inputs = {
+            "Zarr, 8 MiB chunks": (group["X"], group["y"]),
+            "Dask, 100,000-row chunks": [
+                da.from_zarr(
+                    zarr.create_array(
+                        folder / n, shape=(10**10, *w), chunks=(10**5, *w), dtype="f4"
+                    )
+                )
+                for n, w in {"x": (90,), "y": ()}.items()
+            ],
+        }
+        for name, rows in inputs.items():
+            taken, sizes = seconds(partial(size_of, rows))
+            row(name, taken, *sizes)
+
+
+if __name__ == "__main__":
+    run_sections(
+        __doc__,
+        [workers, resume, graph],
+        lambda parser: parser.add_argument("--gigabytes", type=float, default=10.0),
+    )
