@@ -18,7 +18,7 @@ from daskelm import ELMRegressor
 from datasets import synthetic
 
 
-def _usage(dask_worker):
+def worker_usage(dask_worker):
     """Peak resident MiB, and the bytes ever spilled."""
     status = Path("/proc/self/status").read_text()
     spills = dask_worker.data.cumulative_metrics.items()
@@ -41,7 +41,7 @@ def workers(options):
         threaded, _ = seconds(fit)
         with local_cluster("1GiB") as cluster, Client(cluster) as client:
             taken, _ = seconds(fit)
-            peaks, spilled = zip(*client.run(_usage).values(), strict=True)
+            peaks, spilled = zip(*client.run(worker_usage).values(), strict=True)
     row(options.gigabytes, threaded, taken, f"{threaded / taken:.0%}", max(peaks), sum(spilled))
 
 

@@ -6,17 +6,28 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from daskelm.estimators.classifier import ELMClassifier
     from daskelm.estimators.loading import load
+    from daskelm.estimators.mlp import MLPClassifier, MLPRegressor
     from daskelm.estimators.regressor import ELMRegressor
     from daskelm.files.opening import read
     from daskelm.model.verification import verify
 
-__all__ = ["ELMClassifier", "ELMRegressor", "load", "read", "verify"]
+__all__ = [
+    "ELMClassifier",
+    "ELMRegressor",
+    "MLPClassifier",
+    "MLPRegressor",
+    "load",
+    "read",
+    "verify",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
 _HOMES = {
     "ELMClassifier": "estimators.classifier",
     "ELMRegressor": "estimators.regressor",
+    "MLPClassifier": "estimators.mlp",
+    "MLPRegressor": "estimators.mlp",
     "load": "estimators.loading",
     "read": "files.opening",
     "verify": "model.verification",

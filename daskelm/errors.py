@@ -17,6 +17,10 @@ class PrecisionError(DaskelmError, ValueError):
     """An update would cost accuracy, and the rows cannot be read again to restore it."""
 
 
+class ConvergenceError(DaskelmError, ValueError):
+    """An iteration has diverged."""
+
+
 class MemoryLimitError(DaskelmError, MemoryError):
     """The job does not fit in memory."""
 

@@ -10,11 +10,19 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from daskelm import ELMClassifier, ELMRegressor
+from daskelm import ELMClassifier, ELMRegressor, MLPClassifier, MLPRegressor
 from tests.helpers import classification, files_of, regression
 
 
-@parametrize_with_checks([ELMRegressor(150), ELMClassifier(150)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@parametrize_with_checks(
+    [
+        ELMRegressor(150),
+        ELMClassifier(150),
+        MLPRegressor(20, max_iter=60),
+        MLPClassifier(20, max_iter=60),
+    ]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -18,6 +18,7 @@ from daskelm.cli.options import (
     parse_ids,
     parse_numbers,
 )
+from daskelm.errors import InputError
 
 
 def add_nodes(
@@ -38,7 +39,7 @@ def add_nodes(
     _report(estimator)
 
 
-def remove_nodes(model: Model, ids: Ids) -> None:
+def remove_nodes(model: Model, ids: Ids, computing: Computing) -> None:
     """Park hidden nodes. Their statistics stay."""
     _report(_open(model).remove_nodes(parse_ids(ids)))
 
@@ -60,7 +61,7 @@ def set_alpha(model: Model, alpha: Annotated[str, Argument(metavar="ALPHA")]) ->
 
 def add_rows(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
     """Learn more rows."""
-    estimator = _open(model)
+    estimator = _open(model, takes_mlp=True)
     _report(estimator.partial_fit(**_rows(estimator, data, reading)))
 
 
@@ -113,10 +114,12 @@ COMMANDS = (
 )
 
 
-def _open(model: str, device: str = "cpu") -> Any:
+def _open(model: str, device: str = "cpu", *, takes_mlp: bool = False) -> Any:
     from daskelm import load
 
     estimator = load(model, "r+", device=device)
+    if not (takes_mlp or hasattr(estimator, "add_nodes")):
+        raise InputError(f"{model} holds a perceptron, and this command is for ELMs.")
     estimator._solves_at_once = True
     return estimator
 

@@ -4,7 +4,17 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from daskelm.cli.options import Computing, Data, Device, Json, Overwrite, Reading, parse_alpha
+from daskelm.cli.options import (
+    Activation,
+    Computing,
+    Data,
+    Device,
+    Json,
+    Overwrite,
+    Reading,
+    parse_alpha,
+    parse_numbers,
+)
 from daskelm.errors import InputError
 
 
@@ -13,20 +23,30 @@ def fit(
     reading: Reading,
     computing: Computing,
     model: Annotated[str, Option(help="Where to store the model.")],
-    nodes: Annotated[int, Option(help="The number of hidden nodes.")] = 1024,
+    estimator: Annotated[str, Option(help="elm or mlp.")] = "elm",
     task: Annotated[str | None, Option(help="regression or classification.")] = None,
     holdout: Annotated[
         float | None, Option(help="A share of the rows to score on instead.")
     ] = None,
+    activation: Activation = None,
+    alpha: Annotated[str | None, Option(help="The ridge; by default, auto for an ELM.")] = None,
+    nodes: Annotated[
+        int | None, Option(help="The number of hidden nodes; by default, 1024.")
+    ] = None,
     cv: Annotated[int | None, Option(help="The number of folds to keep statistics for.")] = None,
-    activation: Annotated[str, Option(help="tanh, sigmoid, relu, fourier or rbf.")] = "tanh",
-    init: Annotated[str, Option(help="random, normal, sobol or ltdahp.")] = "random",
-    weight_scale: Annotated[float, Option(help="Multiplies the hidden weights.")] = 1.0,
+    init: Annotated[str | None, Option(help="random, normal, sobol or ltdahp.")] = None,
+    weight_scale: Annotated[float | None, Option(help="Multiplies the hidden weights.")] = None,
     direct_links: Annotated[bool, Option("--direct-links", help="Inputs are nodes too.")] = False,
-    alpha: Annotated[str, Option(help="The ridge, or auto.")] = "auto",
-    reserve: Annotated[int, Option(help="Spare nodes, which can be added with no pass.")] = 0,
-    precision: Annotated[str, Option(help="auto, int8, float32 or float64.")] = "auto",
+    reserve: Annotated[int | None, Option(help="Spare nodes, to be added with no pass.")] = None,
+    precision: Annotated[str | None, Option(help="auto, int8, float32 or float64.")] = None,
+    solver: Annotated[str | None, Option(help="cholesky, cg, admm or blocked.")] = None,
     balanced: Annotated[bool, Option("--balanced", help="Weigh the classes equally.")] = False,
+    layers: Annotated[str | None, Option(help="MLP: hidden layer sizes, with commas.")] = None,
+    learning_rate: Annotated[float | None, Option(help="MLP: the step size.")] = None,
+    momentum: Annotated[float | None, Option(help="MLP: from 0 to 1.")] = None,
+    batch_size: Annotated[int | None, Option(help="MLP: the rows in one task's step.")] = None,
+    n_tasks: Annotated[int | None, Option(help="MLP: the tasks in a round.")] = None,
+    max_iter: Annotated[int | None, Option(help="MLP: the most epochs.")] = None,
     keep: Annotated[str, Option(help="auto, statistics, inputs or hidden.")] = "auto",
     seed: Annotated[int, Option(help="The seed of the nodes.")] = 0,
     device: Device = "cpu",
@@ -34,35 +54,61 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a model and store it."""
-    from daskelm import ELMClassifier, ELMRegressor
+    import daskelm
     from daskelm.cli import reports
     from daskelm.cli.data import infer_task, open_for_fit, remembered
 
+    if estimator not in ("elm", "mlp"):
+        raise InputError(f"--estimator must be elm or mlp, not {estimator!r}.")
     if task not in (None, "regression", "classification"):
         raise InputError(f"--task must be regression or classification, not {task!r}.")
     if holdout is not None and not 0 < holdout < 1:
         raise InputError(f"--holdout is a share between 0 and 1, such as 0.2, not {holdout:g}.")
     rows = open_for_fit(data, reading)
     chosen = task or infer_task(rows["y"])
-    if balanced and chosen == "regression":
-        raise InputError("--balanced weighs classes, so it needs --task classification.")
-    estimator: Any = ELMRegressor() if chosen == "regression" else ELMClassifier()
-    estimator.set_params(
-        n_hidden=nodes,
-        activation=activation,
-        init=init,
-        weight_scale=weight_scale,
-        direct_links=direct_links,
-        alpha=parse_alpha(alpha),
-        reserve=reserve,
-        cv=cv,
-        precision=precision,
-        device=device,
-        random_state=seed,
-        **{"class_weight": "balanced"} if balanced else {},
+    kind = estimator.upper() + ("Regressor" if chosen == "regression" else "Classifier")
+    learner = getattr(daskelm, kind)(random_state=seed)
+    sizes = parse_numbers(layers, int) or (nodes and [nodes])
+    size = (
+        {"n_hidden": nodes} if estimator == "elm" and not layers else {"hidden_layer_sizes": sizes}
     )
-    estimator._reading, estimator._share = remembered(reading), holdout and (holdout, 1)
-    estimator.fit(**rows, store=model, keep=keep, overwrite=overwrite)
-    estimator._share = holdout and (0, holdout)
-    held_out = reports.scores_on(estimator, rows) if holdout else None
-    reports.describe(estimator, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
+    parameters = size | {
+        "activation": activation,
+        "alpha": alpha and parse_alpha(alpha),
+        "cv": cv,
+        "init": init,
+        "weight_scale": weight_scale,
+        "direct_links": direct_links or None,
+        "reserve": reserve,
+        "precision": precision,
+        "solver": solver,
+        "class_weight": "balanced" if balanced else None,
+        "device": None if device == "cpu" else device,
+        "learning_rate": learning_rate,
+        "momentum": momentum,
+        "batch_size": batch_size,
+        "n_tasks": n_tasks,
+        "max_iter": max_iter,
+    }
+    _configure(learner, {name: value for name, value in parameters.items() if value is not None})
+    if estimator == "mlp" and (keep != "auto" or reading.folds):
+        raise InputError("--keep and --folds apply to an ELM only.")
+    learner._reading, learner._share = remembered(reading), holdout and (holdout, 1)
+    learner.fit(
+        **rows, store=model, overwrite=overwrite, **{} if keep == "auto" else {"keep": keep}
+    )
+    learner._share = holdout and (0, holdout)
+    held_out = reports.scores_on(learner, rows) if holdout else None
+    reports.describe(learner, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
+
+
+def _configure(learner: Any, parameters: dict[str, Any]) -> None:
+    if strays := [name for name in parameters if name not in learner.get_params()]:
+        option = {"hidden_layer_sizes": "layers", "class_weight": "balanced"}.get(
+            strays[0], strays[0]
+        )
+        raise InputError(
+            f"--{option.replace('_', '-')} does not apply to an {type(learner).__name__}. Leave it "
+            "out, or change --estimator or --task."
+        )
+    learner.set_params(**parameters)

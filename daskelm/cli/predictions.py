@@ -26,6 +26,8 @@ def write(estimator: Any, data: dict[str, Any], path: Path, *, proba: bool, std:
     schema, x = estimator._model.schema, data["X"]
     if (std and schema.task != "regression") or (proba and schema.task == "regression"):
         raise InputError(f"--std is for regression and --proba for classes; this is {schema.task}.")
+    if std and not hasattr(estimator, "add_nodes"):
+        raise InputError("--std is for ELMs, and this is a perceptron.")
     results = {"prediction": estimator.predict(x)}
     if proba:
         results["probability"] = estimator.predict_proba(x)

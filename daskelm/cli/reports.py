@@ -33,11 +33,8 @@ def describe(
             f"  {kind}": _listing(names) for kind, names in _by_kind(facts["columns"] or {}).items()
         },
         "filled in": _listing([f"{name} ({n:,})" for name, n in facts["missing"].items()]),
-        "nodes": _nodes(facts),
-        "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
-        "folds": facts["folds"] if facts["folds"] > 1 else None,
+        **(_elm_lines(facts) if facts["estimator"] == "elm" else _mlp_lines(facts)),
         "precision": facts["precision"],
-        "solver": facts["solver"],
         "keeps": _kept(facts),
         "holdout": held_out and _score_line(held_out),
     }
@@ -48,6 +45,9 @@ def describe(
 
 def print_change(estimator: Any) -> None:
     facts = overview(estimator._model, None)
+    if facts["estimator"] == "mlp":
+        print(f"Rows: {facts['rows']:,}. Loss: {facts['loss']:.4g}.")
+        return
     print(f"Nodes: {_nodes(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
 
 
@@ -77,6 +77,22 @@ def print_growth(errors: list[tuple[int, float | None]]) -> None:
         print(f"{size:>8,} {float('inf') if error is None else error**0.5:>11.5g}")
 
 
+def _elm_lines(facts: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "nodes": _nodes(facts),
+        "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
+        "folds": facts["folds"] if facts["folds"] > 1 else None,
+        "solver": facts["solver"],
+    }
+
+
+def _mlp_lines(facts: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "layers": ", ".join(f"{size:,} {name}" for size, name in facts["layers"]),
+        "loss": facts["epochs"] and f"{facts['loss']:.4g} after {facts['epochs']:,} epochs",
+    }
+
+
 def _score_line(scores: dict[str, Any]) -> str:
     named = (f"{name} {v:.5g}" for name, v in scores.items() if name not in ("rows", "score"))
     return f"{', '.join(named)} on {scores['rows']:,} rows"
@@ -99,7 +115,7 @@ def _nodes(facts: dict[str, Any]) -> str:
 
 def _kept(facts: dict[str, Any]) -> str:
     if not facts["holds_training_rows"]:
-        return "statistics only, no training rows"
+        return "no training rows"
     kept = f"a copy of the training rows ({format_bytes(facts['row_bytes'])})"
     return kept + (
         f" and H ({format_bytes(facts['hidden_bytes'])})" if facts["hidden_bytes"] else ""

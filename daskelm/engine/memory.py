@@ -71,7 +71,7 @@ class Footprint:
                 f"{self.n_nodes:,} nodes and {self.n_targets:,} target(s){folds} need about "
                 f"{format_bytes(needed)} of memory, but {holder} {format_bytes(limit)}. Memory "
                 f"grows with the square of the nodes: use fewer nodes{' or folds' * bool(folds)}, "
-                "or more memory."
+                'or more memory, or solver="blocked", which keeps the matrix in a store.'
             )
 
 

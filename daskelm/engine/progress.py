@@ -21,5 +21,8 @@ def displayed_by(display: Display) -> Iterator[None]:
 
 
 def track(label: str, n_rows: int | None) -> AbstractContextManager[Advance]:
-    display = _display.get()
-    return display(label, n_rows) if display else nullcontext(lambda _: None)
+    return (_display.get() or silently)(label, n_rows)
+
+
+def silently(label: str, n_rows: int | None) -> AbstractContextManager[Advance]:
+    return nullcontext(lambda _: None)

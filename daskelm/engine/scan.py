@@ -36,6 +36,7 @@ class Findings:
     weight_range: tuple[float, float] = (np.inf, 0.0)
     segments: tuple[Any, ...] = ()
     digests: tuple[str, ...] = ()  # of each part's content
+    targets: Moments | None = None
 
     @property
     def n_rows(self) -> int:
@@ -57,6 +58,9 @@ class Findings:
             (min(lows), max(highs)),
             self.segments + other.segments,
             self.digests + other.digests,
+            self.targets + other.targets
+            if self.targets and other.targets
+            else self.targets or other.targets,
         )
 
 
@@ -70,6 +74,7 @@ class Scan:
     finds_extent: bool = False
     counts_categories: bool = False
     digests: bool = False
+    measures_targets: bool = False
 
     def run(self, visits: Iterator[Visit]) -> Findings:
         found = Findings(Sample(self.sample_size))
@@ -95,6 +100,7 @@ class Scan:
             np.unique(rows.y) if task == "classification" else None, MAX_CLASSES, "classes"
         )
         folds = _few(None if rows.fold is None else np.unique(rows.fold), MAX_FOLDS, "folds")
+        measures = self.measures_targets and task == "regression"
         has_gaps = bool(kinds) and bool(np.isnan(rows.x).any())
         groups: Iterable[tuple[Any, Rows]] = [(None, rows)]
         if self.by_class and classes is not None:
@@ -107,6 +113,7 @@ class Scan:
         return replace(
             found,
             moments=moments,
+            targets=Moments.of(rows.y.reshape(len(rows), -1), rows.weight) if measures else None,
             gaps=np.isnan(rows.x).sum(axis=0) if has_gaps else 0,
             censuses={column: Census.of(rows.x[:, column]) for column in counted},
             extent=_extent(rows.x) if self.finds_extent else None,

@@ -12,6 +12,7 @@ from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.numerics.arrays import Floats, spans
 from daskelm.numerics.outputs import Network
+from daskelm.numerics.perceptron import Perceptron
 from daskelm.numerics.scaling import Moments
 
 
@@ -40,7 +41,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Score:
-    network: Network
+    network: Network | Perceptron
     schema: Schema
 
     def run(self, visits: Iterator[Visit]) -> Tally | None:

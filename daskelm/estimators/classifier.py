@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 
 from daskelm.errors import InputError
 from daskelm.estimators.elm import ELM
+from daskelm.estimators.tasks import Classification
 from daskelm.inputs.source import Table
 from daskelm.model import prediction
 from daskelm.model.fitting import FitPlan
 from daskelm.model.settings import checked_amount, checked_choice
-from daskelm.numerics.arrays import Floats, HostArray
+from daskelm.numerics.arrays import Floats
 
 
-class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
+class ELMClassifier(Classification, ELM):
     """An Extreme Learning Machine fitted to each class's indicator, as `RidgeClassifier` is.
 
     y holds labels of any one type or, for multilabel targets, a column of 0 and 1 for each label.
@@ -25,8 +25,6 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
     class_weight : None, "balanced" or a dict from label to weight. The first fit fixes the
         weights, and a class that appears later has weight 1.
     """
-
-    _labels = True
 
     def __init__(
         self,
@@ -43,6 +41,7 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
         scaling: Any = "standard",
         precision: str = "auto",
         solver: str = "cholesky",
+        solver_options: dict[str, Any] | None = None,
         device: Any = "cpu",
         random_state: Any = 0,
         class_weight: Any = None,
@@ -60,20 +59,11 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
             scaling=scaling,
             precision=precision,
             solver=solver,
+            solver_options=solver_options,
             device=device,
             random_state=random_state,
         )
         self.class_weight = class_weight
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
-        return tags
-
-    @property
-    def classes_(self) -> HostArray:
-        schema = self._model.schema
-        return np.arange(schema.n_targets) if schema.classes is None else schema.classes.copy()
 
     @property
     def coef_(self) -> Floats:
@@ -82,7 +72,7 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
 
     @property
     def intercept_(self) -> Floats:
-        return 2 * self._model.solution.intercept[self._scored] - 1
+        return np.asarray(2 * self._model.solution.intercept[self._scored] - 1)
 
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, folds: Any = None
@@ -90,24 +80,9 @@ class ELMClassifier(ClassifierMixin, ELM):  # type: ignore[misc]
         """Learn more rows, or the first ones. New classes are added, in `classes` or not."""
         return self._partial_fit(X, y, sample_weight, folds, classes)
 
-    def predict(self, X: Any) -> Any:
-        """The most likely labels, lazy if X is."""
-        return self._map(prediction.predictions(self._model), X)
-
     def decision_function(self, X: Any) -> Any:
         """Each class's score, near 1 for the row's own and -1 for others. Two classes share one."""
         return self._map(prediction.decisions(self._model), X)
-
-    def predict_proba(self, X: Any) -> Any:
-        """Calibrated probabilities, ranked as the scores are."""
-        return self._map(prediction.probabilities(self._model, log=False), X)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        return self._map(prediction.probabilities(self._model, log=True), X)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy; for multilabel targets, the share of rows with every label right. Streamed."""
-        return 1 - self._tally(X, y, sample_weight).mean_loss
 
     @property
     def _scored(self) -> slice:

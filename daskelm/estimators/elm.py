@@ -1,20 +1,18 @@
 """What the regressor and the classifier share: fitting, and every update."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, Self, TypeAlias
 
 from daskelm.errors import InputError
-from daskelm.estimators.fitted import Fitted, Operation, PathLike
-from daskelm.inputs.containers import name_of
-from daskelm.inputs.dispatch import as_features
-from daskelm.inputs.labels import checked_labels
-from daskelm.inputs.schema import MAX_FOLDS, Schema, Task, require_few
+from daskelm.estimators.fitted import PathLike
+from daskelm.estimators.solved import Solved
+from daskelm.inputs.labels import checked_classes
+from daskelm.inputs.schema import MAX_FOLDS, require_few
 from daskelm.inputs.source import Table
 from daskelm.inputs.splits import with_split_folds
-from daskelm.model import drawing, fitting, nodes, rows, selection
+from daskelm.model import drawing, fitting, nodes, rows, selection, wide
 from daskelm.model.growth import Addition, Growth
 from daskelm.model.settings import (
     KEEPS,
@@ -25,18 +23,20 @@ from daskelm.model.settings import (
     checked_count,
     checked_scaling,
     checked_seed,
+    checked_solver_options,
     is_whole,
 )
 from daskelm.model.state import Model
 from daskelm.numerics.activations import ACTIVATIONS
-from daskelm.numerics.arrays import PRECISIONS, HostArray
+from daskelm.numerics.arrays import PRECISIONS
 from daskelm.numerics.devices import backend_for
 from daskelm.numerics.drawing.recipes import Recipe
 from daskelm.store.items import Writer
 
+Operation: TypeAlias = Callable[[Model, Writer | None], Model]
 
-class ELM(Fitted):
-    _labels: bool  # whether y holds classes
+
+class ELM(Solved):
     _solves_at_once = False  # even after a small batch of rows, since no other will follow
 
     def __init__(
@@ -54,6 +54,7 @@ class ELM(Fitted):
         scaling: Any = "standard",
         precision: str = "auto",
         solver: str = "cholesky",
+        solver_options: dict[str, Any] | None = None,
         device: Any = "cpu",
         random_state: Any = 0,
     ) -> None:
@@ -69,13 +70,9 @@ class ELM(Fitted):
         self.scaling = scaling
         self.precision = precision
         self.solver = solver
+        self.solver_options = solver_options
         self.device = device
         self.random_state = random_state
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
     def fit(
         self,
@@ -97,6 +94,10 @@ class ELM(Fitted):
         kept = checked_choice(keep, "keep", KEEPS)
         if store is None and kept in ("inputs", "hidden"):
             raise InputError(f"keep={keep!r} needs somewhere to keep the rows. Pass store= too.")
+        if self.solver == "blocked":
+            if store is None or kept not in ("auto", "hidden") or self.cv or folds is not None:
+                raise InputError('solver="blocked" needs store= with keep="hidden", and no folds.')
+            kept = "hidden"
         plan, table = self._plan(X, y, sample_weight, folds)
         if store is not None:
             plan = replace(plan, settings=replace(plan.settings, keep=kept))
@@ -220,16 +221,17 @@ class ELM(Fitted):
     def _change(self, name: str, operation: Operation, *, solve: bool = True) -> Self:
         def noted(before: Model, writer: Writer | None) -> Model:
             after = operation(before, writer)
-            due = after.solved is None and (solve or self._solves_at_once)
-            return (after.solve(before) if due else after).noting(name)
+            if after.solved is None and (solve or self._solves_at_once):
+                after = after.solve(before) if after.tiles is None else wide.solve(after, writer)
+            return after.noting(name)
 
         return self._update(noted)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, folds: Any, classes: Any) -> Self:
-        declared: HostArray | None = None
-        if classes is not None:
-            declared = checked_labels(np.asarray(classes), "classes").ravel()
+        declared = checked_classes(classes)
         if not self.__sklearn_is_fitted__():
+            if self.solver == "blocked":
+                raise InputError('solver="blocked" learns its rows at once. Use fit, with store=.')
             plan, table = self._plan(X, y, sample_weight, folds)
             plan = replace(plan, classes=declared, streaming=True)
             return self._start(partial(fitting.fit, plan, table), None, False)
@@ -242,18 +244,14 @@ class ELM(Fitted):
         self, X: Any, y: Any, sample_weight: Any, folds: Any
     ) -> tuple[fitting.FitPlan, Table]:
         settings, recipe = self._settings()
-        features = as_features(X, y)
-        table = Table.of(features, y, sample_weight, folds, self._labels, self._share)
+        schema, table = self._first_table(X, y, sample_weight, folds)
         n_folds = 1
         if folds is None and is_whole(self.cv):
             n_folds = checked_count(self.cv, "cv", 2)
             require_few(n_folds, MAX_FOLDS, "folds")
-        task: Task = "regression"
-        if self._labels:
-            task = "multilabel" if table.y_shape not in ((), (1,)) else "classification"
         plan = fitting.FitPlan(
             settings,
-            Schema(task, table.y_shape, features.columns, name_of(y), hashed_folds=n_folds),
+            replace(schema, hashed_folds=n_folds),
             recipe,
             bool(self.direct_links),
             len(recipe.given[1]) if recipe.given else checked_count(self.n_hidden, "n_hidden"),
@@ -270,10 +268,11 @@ class ELM(Fitted):
             checked_seed(self.random_state),
             checked_alpha(self.alpha),
             checked_choice(self.precision, "precision", ("auto", *PRECISIONS)),
-            checked_choice(self.solver, "solver", ["cholesky"]),
+            checked_choice(self.solver, "solver", ["cholesky", "admm", "cg", "blocked"]),
             "statistics",
             drawing.checked_scale(self.weight_scale),
             checked_count(self.n_thresholds, "n_thresholds", 2),
+            checked_solver_options(self.solver, self.solver_options),
         )
         recipe = drawing.recipe_for(settings, init=self.init)
         if recipe.init == "guided":

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -12,36 +12,43 @@ from sklearn.exceptions import NotFittedError
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.engine.scoring import Tally
 from daskelm.errors import StoreExistsError
+from daskelm.inputs.containers import name_of
 from daskelm.inputs.dispatch import as_features
 from daskelm.inputs.features import Features
 from daskelm.inputs.intake import Share
+from daskelm.inputs.schema import Schema, Task
 from daskelm.inputs.source import Table
 from daskelm.model import persistence, prediction
+from daskelm.model.perceptron import MlpModel
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import Floats, HostArray, Integers
+from daskelm.numerics.arrays import HostArray
 from daskelm.store.commits import Commit
 from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
 
-if TYPE_CHECKING:
-    import xarray as xr
-
 PathLike: TypeAlias = str | os.PathLike[str]
-Operation: TypeAlias = Callable[[Model, Writer | None], Model]
+M = TypeVar("M", Model, MlpModel)
 
 
-class Fitted(BaseEstimator):  # type: ignore[misc]
-    _fitted: Model
+class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
+    _labels: bool  # whether y holds classes
+    _fitted: Any
     _commit: Commit | None = None  # the store's state that the model was read from or wrote
     _writes = False
     _share: Share | None = None  # the commands hold out rows by using only some
     _reading: dict[str, Any] | None = None  # how the commands read the training files
 
     @property
-    def _model(self) -> Model:
+    def _model(self) -> M:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._fitted
+        model: M = self._fitted
+        return model
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -67,7 +74,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
     @property
     def n_samples_seen_(self) -> int:
         """The rows of positive weight that the model now rests on."""
-        return self._model.ledger.n_rows
+        return self._model.n_rows
 
     @property
     def n_samples_skipped_(self) -> int:
@@ -79,45 +86,8 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         """The cells that the first fit filled in, for each column that had any."""
         return dict(self._model.schema.n_missing)
 
-    @property
-    def node_ids_(self) -> Integers:
-        """The active nodes, in the order of the columns of `hidden` and `coef_`."""
-        return self._model.node_ids.copy()
-
-    @property
-    def alpha_(self) -> float:
-        return self._model.solution.alpha
-
-    @property
-    def solver_(self) -> str:
-        """The method used: the one asked for, or "eigh" where the system was singular."""
-        return self._model.solution.solver
-
-    @property
-    def precision_(self) -> str:
-        """The lowest arithmetic that went into the statistics."""
-        return self._model.ledger.precision
-
-    @property
-    def history_(self) -> list[dict[str, Any]]:
-        """The latest operations, and any extra pass that the precision guard asked for."""
-        return [dict(entry) for entry in self._model.history]
-
-    @property
-    def statistics_(self) -> "xr.Dataset":
-        """The summary of each fold, labelled by node id and target."""
-        from daskelm.model.labelled import statistics
-
-        return statistics(self._model)
-
-    def hidden(self, X: Any = None) -> Any:
-        """H of the active nodes in float64, lazy if X is. Without X, that of the kept rows."""
-        if X is None:
-            return prediction.kept_hidden(self._model)
-        return self._map(prediction.hidden(self._model), X)
-
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the nodes, statistics and output weights, but no training rows, to a new store."""
+        """Write the model, without any training rows, to a new store."""
         root, model = folder_at(path), self._model
         if self._commit and root == self._commit.root:
             raise StoreExistsError(
@@ -128,7 +98,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         persistence.create(root, lambda _: light, self._description(), overwrite=overwrite)
 
     def _start(
-        self, make: Callable[[Writer | None], Model], store: PathLike | None, overwrite: bool
+        self, make: Callable[[Writer | None], M], store: PathLike | None, overwrite: bool
     ) -> Self:
         """Take a new model. Whatever fails, the estimator and the store stay as they were."""
         if store is None:
@@ -140,13 +110,21 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
             self._fitted, self._commit, self._writes = stored.model, stored.commit, True
         return self
 
-    def _update(self, operation: Operation) -> Self:
+    def _update(self, operation: Callable[[M, Writer | None], M]) -> Self:
         if self._commit and self._writes:
             stored = persistence.Stored(self._model, self._commit).update(operation)
             self._fitted, self._commit = stored.model, stored.commit
         else:
             self._fitted = operation(self._model, None)
         return self
+
+    def _first_table(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[Schema, Table]:
+        features = as_features(X, y)
+        table = Table.of(features, y, sample_weight, folds, self._labels, self._share)
+        task: Task = "regression"
+        if self._labels:
+            task = "multilabel" if table.y_shape not in ((), (1,)) else "classification"
+        return Schema(task, table.y_shape, features.columns, name_of(y)), table
 
     def _features(self, X: Any) -> Features:
         return as_features(X, None, self._model.schema.columns, type(self).__name__)
@@ -162,12 +140,7 @@ class Fitted(BaseEstimator):  # type: ignore[misc]
         return map_rows(function, self._features(X))
 
     def _tally(self, X: Any, y: Any, sample_weight: Any) -> Tally:
-        model = self._model
-        return prediction.score(model.network, model.schema, self._table(X, y, sample_weight))
-
-    def _per_target(self, values: Floats) -> Floats:
-        """A copy of (target, ...) values, without that axis for a single target, as in Ridge."""
-        return values[0].copy() if len(values) == 1 else values.copy()
+        return prediction.score(self._model, self._table(X, y, sample_weight))
 
     def _description(self) -> dict[str, Any]:
         """The class and its parameters as JSON. One with no such form goes back to its default."""

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from sklearn.base import MultiOutputMixin, RegressorMixin
-
 from daskelm.estimators.elm import ELM
+from daskelm.estimators.tasks import Regression
 from daskelm.model import prediction
 from daskelm.numerics.arrays import Floats
 
 
-class ELMRegressor(MultiOutputMixin, RegressorMixin, ELM):  # type: ignore[misc]
+class ELMRegressor(Regression, ELM):
     """An Extreme Learning Machine: a fixed hidden layer H = g(XW + b), and ridge regression on it.
 
     Minimises Σ w‖t - hβ - c‖² + alpha‖β‖², as scikit-learn's `Ridge` would on `hidden(X)`.
@@ -28,12 +27,12 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELM):  # type: ignore[misc]
     cv : None, a number of folds, a splitter, or splits whose test sets partition the rows.
     scaling : "standard", None or (mean, scale).
     precision : "auto" (the fastest that costs no accuracy), "int8", "float32" or "float64".
-    solver : "cholesky".
+    solver : "cholesky", "cg", "admm", or "blocked" for a matrix too large for memory.
+    solver_options : for "cg", tol and max_iter; for "admm", also n_partitions, rho, relaxation
+        and restart.
     device : "cpu" or "cuda".
     random_state : the seed of the nodes.
     """
-
-    _labels = False
 
     @property
     def coef_(self) -> Floats:
@@ -51,9 +50,5 @@ class ELMRegressor(MultiOutputMixin, RegressorMixin, ELM):  # type: ignore[misc]
         With `return_std`, also the standard deviation of a new observation about each: the
         noise, taken as equal on all rows, and the uncertainty of the output weights.
         """
-        mean = self._map(prediction.predictions(self._model), X)
+        mean = super().predict(X)
         return (mean, self._map(prediction.deviations(self._model), X)) if return_std else mean
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R², averaged over the targets. The rows are streamed."""
-        return self._tally(X, y, sample_weight).r2

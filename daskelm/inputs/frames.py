@@ -120,7 +120,7 @@ class LazyFrameFeatures(Features):
 
 def _described(step: Any) -> str | None:
     kind = type(step).__name__
-    if kind in ("Projection", "RenameFrame", "RenameSeries"):
+    if kind in ("Projection", "RenameFrame", "RenameSeries", "ArrowStringConversion"):
         return f"{kind}{step.operands[1:]}"
     return getattr(step.func, "files_stamp", None) if kind == "FromMap" else None
 

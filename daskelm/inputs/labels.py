@@ -21,6 +21,10 @@ def checked_labels(values: HostArray, name: str) -> HostArray:
     return np.asarray(values if values.dtype.kind in "USmM" else checked_numbers(values, name))
 
 
+def checked_classes(classes: object) -> HostArray | None:
+    return None if classes is None else checked_labels(np.asarray(classes), "classes").ravel()
+
+
 def union(known: HostArray, more: HostArray) -> HostArray:
     _require_comparable(known, more)
     return known if np.isin(more, known).all() else np.union1d(known, more)
@@ -39,7 +43,7 @@ def known_positions(labels: HostArray, known: HostArray, what: str) -> Integers:
     if (found < 0).any():
         raise InputError(
             f"The model has learned no row with the {what} {labels[found.argmin()].item()!r}. "
-            "Pass rows that it has learned."
+            "Pass rows that it has learned; a perceptron's classes are those of its first fit."
         )
     return found
 

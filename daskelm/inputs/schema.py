@@ -61,14 +61,19 @@ class Schema:
 
     def batch(self, rows: Rows) -> Batch:
         """Every row, even one of a class that weighs nothing."""
-        weight = rows.weight
         if self.classes is None:
             targets = rows.y[:, None] if rows.y.ndim == 1 else rows.y
         else:
             targets = labels.known_positions(rows.y, self.classes, "class")
-            if self.class_weight is not None:
-                weight = rows.weights() * self.class_weight[targets]
-        return Batch(rows.x, targets, weight, self._folds(rows))
+        return Batch(rows.x, targets, self.weights(rows.y, rows.weight), self._folds(rows))
+
+    def weights(self, y: HostArray, given: Floats | None) -> Floats | None:
+        """Each row's weight, times its class's."""
+        if self.classes is None or self.class_weight is None:
+            return given
+        return self.class_weight[labels.positions(y, self.classes)] * (
+            1 if given is None else given
+        )
 
     def _folds(self, rows: Rows) -> Integers | None:
         if rows.fold is not None and self.fold_labels is not None:

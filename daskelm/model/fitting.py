@@ -11,15 +11,22 @@ from daskelm.engine.reduction import run_pass
 from daskelm.engine.scan import Findings, Scan
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
-from daskelm.model import drawing, precision
-from daskelm.model.passes import copy_rows, moments_of, omissions, rebuilt, source_of
+from daskelm.model import drawing, precision, wide
+from daskelm.model.passes import (
+    completed_schema,
+    copy_rows,
+    moments_of,
+    rebuilt,
+    scaling_of,
+    source_of,
+)
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model, Status
 from daskelm.numerics.arrays import HostArray, Precision
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.drawing.recipes import Recipe, direct_links
-from daskelm.numerics.encoding import Encoding
 from daskelm.numerics.layer import Layer
+from daskelm.numerics.nodes import MAX_BLOCK_NODES
 from daskelm.numerics.scaling import Scaling
 from daskelm.numerics.threads import one_blas_thread
 from daskelm.store.items import Writer
@@ -50,14 +57,16 @@ class FitPlan:
 def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     settings, n_drawn, n_features = plan.settings, plan.n_hidden + plan.reserve, table.n_features
     n_nodes = n_drawn + plan.direct_links * n_features
-    sizes = n_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
+    is_wide = settings.solver == "blocked"
+    held_nodes = min(n_nodes, MAX_BLOCK_NODES) if is_wide else n_nodes
+    sizes = held_nodes, n_features, plan.schema.n_targets, plan.schema.n_folds
     Footprint(*sizes, settings.keep == "hidden").effort()
     short = plan.scaling is None and (table.n_rows or np.inf) < (
         BUFFER_ROWS if plan.streaming else _TINY_FIT
     )
     holds = short and not writer
     keep = holds or settings.keep != "statistics"
-    chooses = settings.precision == "auto" and not plan.streaming
+    chooses = settings.precision == "auto" and not (plan.streaming or is_wide)
     pilot_rows = precision.pilot_rows(table.n_rows, n_nodes, n_features) if chooses else 0
     # A stream's categories are hashed, so that those of later batches are learned too.
     by_class, counts = plan.class_weight is not None, not plan.streaming
@@ -65,7 +74,7 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
         plan.schema, by_class, pilot_rows, hold if holds else None, counts_categories=counts
     )
     scan = drawing.surveying(scan, plan.recipe, n_drawn)
-    source = source_of(table, n_nodes)
+    source = source_of(table, held_nodes)
     if writer and keep:
         size = table.row_bytes + 8 + (n_nodes if settings.keep == "hidden" else 0)
         remedy = 'Pass keep="statistics", so that no rows are stored.'
@@ -73,12 +82,9 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
     else:
         found = run_pass(replace(scan, digests=bool(writer)), source, "Scanning rows")
 
-    schema = _completed_schema(plan, found)
-    moments = moments_of(found, schema)
-    scaling = plan.scaling or moments.scaling()
-    if kinds := schema.columns.kinds:
-        scaling = scaling.encoded_by(Encoding.of(kinds, moments.mean, found.gaps, found.censuses))
-        Footprint(n_nodes, scaling.n_features, schema.n_targets, schema.n_folds).effort()
+    schema = _with_class_weights(plan, completed_schema(plan.schema, found, plan.classes), found)
+    scaling = scaling_of(found, schema, plan.scaling)
+    Footprint(held_nodes, scaling.n_features, schema.n_targets, schema.n_folds).effort()
     layer = _drawn_layer(plan, scaling, found)
     status = np.full(len(layer), Status.ACTIVE, np.uint8)
     status[len(layer) - plan.reserve :] = Status.RESERVE
@@ -95,12 +101,15 @@ def fit(plan: FitPlan, table: Table, writer: Writer | None) -> Model:
         layer,
         status,
         len(layer),
-        Ledger(found.n_rows, moments.weight, precisions[0]),
+        Ledger(found.n_rows, moments_of(found, schema).weight, precisions[0]),
         Deferred(tuple),
         found.segments if keep else None,
         plan.backend,
         provisional=keep and short and found.n_rows < SCALING_ROWS,
     )
+    if is_wide:
+        model = wide.append(replace(model, tiles={}, provisional=False), writer, 0)
+        return wide.solve(model, writer).noting("fit")
     if keep:
         model = rebuilt(model, precisions, writer)
     else:
@@ -124,15 +133,7 @@ def _drawn_layer(plan: FitPlan, scaling: Scaling, found: Findings) -> Layer:
     return Layer(scaling, links + plan.recipe.draw(sum(map(len, links)), count, survey))
 
 
-def _completed_schema(plan: FitPlan, found: Findings) -> Schema:
-    schema = replace(plan.schema, **omissions(found, plan.schema))
-    if found.fold_labels is not None:
-        schema = schema.with_fold_labels(found.fold_labels)
-    if found.classes is None:
-        return schema
-    schema = schema.with_classes(found.classes)
-    if plan.classes is not None:
-        schema = schema.with_classes(plan.classes)
+def _with_class_weights(plan: FitPlan, schema: Schema, found: Findings) -> Schema:
     if plan.class_weight is None or schema.classes is None:
         return schema
     totals = [found.moments[c].weight if c in found.moments else 0 for c in schema.classes.tolist()]

@@ -9,7 +9,7 @@ from daskelm.engine.reduction import run_pass
 from daskelm.engine.scan import Scan
 from daskelm.errors import InputError
 from daskelm.inputs.source import Source, Table
-from daskelm.model import drawing
+from daskelm.model import drawing, wide
 from daskelm.model.passes import (
     adopting,
     effort_for,
@@ -23,7 +23,7 @@ from daskelm.model.plausibility import require_same_rows
 from daskelm.model.state import Deferred, Model, Status
 from daskelm.numerics.arrays import Mask
 from daskelm.numerics.drawing.recipes import Recipe
-from daskelm.numerics.nodes import NodeBlock
+from daskelm.numerics.nodes import MAX_BLOCK_NODES, NodeBlock
 from daskelm.store.items import Writer
 from daskelm.store.segments import as_source
 
@@ -71,7 +71,7 @@ def rows_for_new_nodes(model: Model, count: int, table: Table | None) -> Source:
             "Pass the training rows too, as in add_nodes(k, X, y), or fit with store= or reserve=."
         )
     n_nodes = len(model.layer) + count
-    effort_for(model, n_nodes)
+    effort_for(model, n_nodes if model.tiles is None else MAX_BLOCK_NODES)
     return as_source(model.segments or ()) if table is None else source_of(table, n_nodes)
 
 
@@ -116,6 +116,8 @@ def append(
         status=np.append(model.status, np.full(n_new, Status.ACTIVE, np.uint8)),
         next_id=model.next_id + n_new,
     )
+    if model.tiles is not None:
+        return wide.append(grown, writer, len(model.layer.blocks))
     given = None if table is None else source_of(table, n_old + n_new)
     # New products must be made in the one arithmetic that made the old ones.
     if model.ledger.mixed or outgrows_precision(grown):

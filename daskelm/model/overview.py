@@ -2,33 +2,45 @@
 
 from typing import Any
 
+from daskelm.model.perceptron import AnyModel, MlpModel
 from daskelm.model.persistence import items_of
 from daskelm.model.state import Model, Status
 from daskelm.store.commits import FORMAT_VERSION, Commit
 from daskelm.store.segments import StoredSegment
 
 
-def overview(model: Model, commit: Commit | None) -> dict[str, Any]:
-    schema, segments = model.schema, model.segments or ()
+def overview(model: AnyModel, commit: Commit | None) -> dict[str, Any]:
+    schema = model.schema
     names, kinds = schema.columns.names, schema.columns.kinds
-    hidden = [item for s in segments if isinstance(s, StoredSegment) for item in s.hidden.values()]
     facts: dict[str, Any] = {
+        "estimator": "elm" if isinstance(model, Model) else "mlp",
         "task": schema.task,
         "target": schema.target_name,
         "targets": schema.n_targets,
         "classes": None if schema.classes is None else schema.classes.tolist(),
-        "rows": model.ledger.n_rows,
+        "rows": model.n_rows,
         "rows_skipped": schema.n_skipped,
         "missing": dict(schema.n_missing),
         "features": schema.columns.count,
-        "encoded_features": model.layer.n_features,
         "columns": dict(zip(names, kinds, strict=False)) if names and kinds else None,
+    } | (_of_elm(model) if isinstance(model, Model) else _of_mlp(model))
+    if commit is None:
+        return facts
+    size = sum(item.nbytes for item in items_of(commit))
+    return {"store": str(commit.root), "store_bytes": size, "format": FORMAT_VERSION} | facts
+
+
+def _of_elm(model: Model) -> dict[str, Any]:
+    segments = model.segments or ()
+    hidden = [item for s in segments if isinstance(s, StoredSegment) for item in s.hidden.values()]
+    return {
+        "encoded_features": model.layer.n_features,
         "nodes": len(model.node_ids),
         "parked": int(model.having(Status.PARKED).sum()),
         "reserve": int(model.having(Status.RESERVE).sum()),
         "alpha": model.solution.alpha,
         "alpha_is_auto": model.settings.alpha == "auto",
-        "folds": schema.n_folds,
+        "folds": model.schema.n_folds,
         "precision": model.ledger.precision,
         "solver": model.solution.solver,
         "holds_training_rows": bool(segments),
@@ -36,7 +48,16 @@ def overview(model: Model, commit: Commit | None) -> dict[str, Any]:
         "hidden_bytes": sum(item.nbytes for item in hidden),
         "history": list(model.history),
     }
-    if commit is None:
-        return facts
-    size = sum(item.nbytes for item in items_of(commit))
-    return {"store": str(commit.root), "store_bytes": size, "format": FORMAT_VERSION} | facts
+
+
+def _of_mlp(model: MlpModel) -> dict[str, Any]:
+    network = model.network
+    sizes = map(len, network.parameters[1::2])
+    return {
+        "encoded_features": network.scaling.n_features,
+        "layers": [*zip(sizes, network.activations, strict=True)],
+        "epochs": len(model.losses),
+        "loss": model.losses[-1] if model.losses else None,
+        "precision": network.dtype.name,
+        "holds_training_rows": False,
+    }

@@ -22,11 +22,12 @@ from daskelm.inputs.source import Source, Table
 from daskelm.model.calibration import Calibration, sample_size
 from daskelm.model.precision import from_here_up
 from daskelm.model.state import Deferred, Ledger, Model
-from daskelm.numerics.arrays import Precision
+from daskelm.numerics.arrays import HostArray, Precision
+from daskelm.numerics.encoding import Encoding
 from daskelm.numerics.evaluator import hidden_dtype
 from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, Limits, objection
 from daskelm.numerics.kernel import KernelPlan
-from daskelm.numerics.scaling import Moments
+from daskelm.numerics.scaling import Moments, Scaling
 from daskelm.numerics.summary import Folds
 from daskelm.numerics.validation import Splits
 from daskelm.store.items import Writer
@@ -81,6 +82,24 @@ def moments_of(found: Findings, schema: Schema) -> Moments:
             "weight or class weight is zero. At least one row needs a weight above zero."
         )
     return reduce(add, (moments for moments in weighted if moments.weight > 0))
+
+
+def completed_schema(schema: Schema, found: Findings, classes: HostArray | None) -> Schema:
+    """With what the first scan has found, and any classes that the user has named."""
+    schema = replace(schema, **omissions(found, schema))
+    if found.fold_labels is not None:
+        schema = schema.with_fold_labels(found.fold_labels)
+    for seen in () if found.classes is None else (found.classes, classes):
+        schema = schema if seen is None else schema.with_classes(seen)
+    return schema
+
+
+def scaling_of(found: Findings, schema: Schema, given: Scaling | None) -> Scaling:
+    moments = moments_of(found, schema)
+    scaling, kinds = given or moments.scaling(), schema.columns.kinds
+    if kinds is None:
+        return scaling
+    return scaling.encoded_by(Encoding.of(kinds, moments.mean, found.gaps, found.censuses))
 
 
 def omissions(found: Findings, schema: Schema) -> dict[str, Any]:

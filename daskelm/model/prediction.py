@@ -14,8 +14,9 @@ from daskelm.errors import InputError
 from daskelm.inputs.features import Labels
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
+from daskelm.model.perceptron import AnyModel
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import Floats, HostArray, Mask, Precision
+from daskelm.numerics.arrays import Floats, HostArray, Mask
 from daskelm.numerics.cpu import CPU
 from daskelm.numerics.evaluator import Evaluator
 from daskelm.numerics.layer import Layer
@@ -27,7 +28,7 @@ _FLOAT = np.dtype(np.float64)
 _PART_ENTRIES = 2**21  # of H; fewer do not repay a task
 
 
-def predictions(model: Model) -> RowFunction:
+def predictions(model: AnyModel) -> RowFunction:
     schema = model.schema
     dtype = schema.predictions(np.zeros((0, schema.n_targets))).dtype
     return _from_outputs(model, schema.predictions, _like_y(schema), schema.y_shape, dtype)
@@ -40,9 +41,11 @@ def decisions(model: Model) -> RowFunction:
     return _from_outputs(model, partial(_signed, binary=binary), labels, () if binary else None)
 
 
-def probabilities(model: Model, *, log: bool) -> RowFunction:
+def probabilities(model: AnyModel, *, log: bool) -> RowFunction:
     multilabel = model.schema.task == "multilabel"
-    logs = partial(log_probabilities, sharpness=model.sharpness, multilabel=multilabel)
+    logs: Callable[[Floats], Floats] = partial(_log_shares, multilabel=multilabel)
+    if isinstance(model, Model):
+        logs = partial(log_probabilities, sharpness=model.sharpness, multilabel=multilabel)
     labels = _by_class(model.schema, "log_probability" if log else "probability")
     return _from_outputs(model, logs if log else _Composed(logs, np.exp), labels)
 
@@ -71,12 +74,13 @@ def kept_hidden(model: Model) -> Any:
         for segment in model.segments
         for chunk, rows in enumerate(hidden_chunks(segment.n_rows))
     ]
-    make = partial(_read_hidden, model.layer, model.active, model.ledger.precision)
+    make = partial(_read_hidden, model.layer, model.active)
     return lazy_rows(make, runs, len(model.node_ids))
 
 
-def score(network: Network, schema: Schema, table: Table) -> Tally:
-    most = (table.n_rows or 0) * len(network.coef) // _PART_ENTRIES
+def score(model: AnyModel, table: Table) -> Tally:
+    network, schema = model.network, model.schema
+    most = (table.n_rows or 0) * network.n_nodes // _PART_ENTRIES
     source = table.source(min(most, 4 * parallelism()) if most > 1 else 1)
     tally = run_pass(Score(network, schema), source, "Scoring rows")
     if tally is None:
@@ -94,7 +98,7 @@ class _Composed:
 
 
 def _from_outputs(
-    model: Model,
+    model: AnyModel,
     convert: Callable[[Floats], HostArray],
     labels: Labels,
     shape: tuple[int, ...] | None = None,
@@ -102,7 +106,7 @@ def _from_outputs(
 ) -> RowFunction:
     shape = (model.schema.n_targets,) if shape is None else shape
     apply = _Composed(model.network.outputs, convert)
-    return RowFunction(apply, shape, dtype, len(model.node_ids), labels)
+    return RowFunction(apply, shape, dtype, model.network.n_nodes, labels)
 
 
 def _like_y(schema: Schema) -> Labels:
@@ -114,6 +118,12 @@ def _by_class(schema: Schema, name: str) -> Labels:
     return Labels(name, "class", entries, is_for_sklearn=True)
 
 
+def _log_shares(outputs: Floats, *, multilabel: bool) -> Floats:
+    shares = outputs.clip(1e-300, 1)
+    logs: Floats = np.log(shares if multilabel else shares / shares.sum(axis=1, keepdims=True))
+    return logs
+
+
 def _signed(outputs: Floats, *, binary: bool) -> Floats:
     return outputs[:, 1] - outputs[:, 0] if binary else 2 * outputs - 1
 
@@ -122,14 +132,9 @@ def _deviations(spread: Spread, schema: Schema, x: HostArray) -> Floats:
     return spread.at(x).reshape(len(x), *schema.y_shape)
 
 
-def _read_hidden(
-    layer: Layer, active: Mask, precision: Precision, segment: Segment, chunk: int
-) -> Floats:
+def _read_hidden(layer: Layer, active: Mask, segment: Segment, chunk: int) -> Floats:
     if not (is_committable(segment) and segment.count_kept(layer.blocks) == len(layer.blocks)):
         x = segment.column("x")[hidden_chunks(segment.n_rows)[chunk]]
         return Evaluator(layer.select(active), "float64", CPU).hidden(x).T
-    h = np.concatenate(segment.read_hidden(layer.blocks, chunk))[active].T.astype(np.float64)
-    if precision == "int8":
-        low, step = layer.select(active).levels()
-        h = low + h * step
-    return h
+    h = np.concatenate(segment.read_hidden(layer.blocks, chunk))
+    return layer.select(active).decoded(h[active]).T

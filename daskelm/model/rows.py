@@ -28,6 +28,7 @@ def change_rows(
     classes: HostArray | None = None,
 ) -> Model:
     """Forget `old`, then learn `new`. After a small batch the result is left unsolved."""
+    model.require_whole_matrix()
     n_before, stale = model.ledger.n_rows, False
     if old is not None:
         model, stale = forget(model, old)

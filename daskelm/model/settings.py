@@ -1,7 +1,7 @@
 """The user's choices, checked once at the boundary."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from daskelm.errors import InputError
 from daskelm.numerics.arrays import Precision
+from daskelm.numerics.iterative import OPTIONS
 from daskelm.numerics.scaling import Scaling
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Settings:
     keep: Keep
     weight_scale: float = 1.0
     n_thresholds: int = 3
+    solver_options: dict[str, Any] = field(default_factory=dict)
 
 
 def checked_choice(value: Any, name: str, choices: Collection[T]) -> T:
@@ -57,6 +59,22 @@ def checked_amount(value: Any, name: str) -> float:
 def checked_alpha(value: Any) -> float | Literal["auto"]:
     is_auto = isinstance(value, str) and value == "auto"
     return "auto" if is_auto else checked_amount(value, 'alpha, unless it is "auto",')
+
+
+def checked_solver_options(solver: str, options: Any) -> dict[str, Any]:
+    known, checked = OPTIONS.get(solver, {}), {}
+    if not isinstance(options or {}, dict) or {*(options or ())} - {*known}:
+        raise InputError(
+            f"solver_options for {solver!r} can hold {', '.join(known) or 'nothing'}, "
+            f"not {options!r}."
+        )
+    for name, value in (options or {}).items():
+        if name == "restart":
+            checked[name] = bool(value)
+        elif value is not None:
+            check: Any = checked_count if name in ("max_iter", "n_partitions") else checked_amount
+            checked[name] = check(value, name)
+    return checked
 
 
 def checked_seed(random_state: Any) -> int:

@@ -1,6 +1,6 @@
 """The model: hidden nodes, the summary of the rows, and what follows from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -8,13 +8,18 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 from uuid import uuid4
 
+import numpy as np
+
+from daskelm.errors import InputError
 from daskelm.inputs.schema import Schema
 from daskelm.model.calibration import Calibration
 from daskelm.model.settings import Settings
+from daskelm.numerics.admm import Partitioned
 from daskelm.numerics.alpha import best_index, error_curve
 from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.drawing import ltdahp
+from daskelm.numerics.iterative import Convergence, solve_iteratively
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.outputs import Network, float32_is_safe
 from daskelm.numerics.ridge import Solution, solve_ridge
@@ -22,6 +27,7 @@ from daskelm.numerics.summary import Folds, pooled
 from daskelm.numerics.threads import blas_for
 from daskelm.numerics.uncertainty import Spread
 from daskelm.numerics.validation import Splits
+from daskelm.store.items import Item
 from daskelm.store.segments import Segment
 
 T = TypeVar("T")
@@ -88,9 +94,25 @@ class Model:
     history: tuple[dict[str, Any], ...] = ()
     solved: Solution | None = None  # None until a change has been solved for
     factor: DeviceArray | None = None  # that solution's, for extending it
+    previous: tuple[Integers, Solution] | None = (
+        None  # the last solution and its nodes, to start from
+    )
+    tiles: Mapping[str, Item] | None = None  # HᵀH by pair of blocks, if it stays in the store
+
+    @property
+    def n_rows(self) -> int:
+        return self.ledger.n_rows
+
+    def require_whole_matrix(self) -> None:
+        if self.tiles is not None:
+            raise InputError(
+                'That needs all of HᵀH in memory. With solver="blocked" a model can predict, '
+                "score, add, remove and restore nodes (but not guided ones), and change its alpha."
+            )
 
     @property
     def folds(self) -> Folds:
+        self.require_whole_matrix()
         return self.statistics.get()
 
     @property
@@ -162,7 +184,9 @@ class Model:
 
     def changed(self, **changes: Any) -> "Model":
         """A model that has yet to be solved."""
-        return replace(self, solved=None, factor=None, **changes)
+        solution = self.solved or vars(self).get("solution")
+        previous = (self.node_ids, solution) if solution else self.previous
+        return replace(self, solved=None, factor=None, previous=previous, **changes)
 
     def solve(self, before: "Model | None" = None, alpha: float | None = None) -> "Model":
         """Solve now, extending the factor of `before` if nodes have only been appended to it."""
@@ -186,7 +210,9 @@ class Model:
         return replace(
             self,
             settings=replace(self.settings, keep="statistics"),
-            statistics=Deferred.of(self.folds),
+            statistics=Deferred.of(self.statistics.get()),
+            previous=None,
+            tiles=None if self.tiles is None else {},
             segments=self.segments if buffered else None,
             provisional=self.provisional and buffered,
             calibration=self.settled_calibration(),
@@ -197,8 +223,24 @@ class Model:
     def _solve(
         self, alpha: float, leading: DeviceArray | None = None
     ) -> tuple[Solution, DeviceArray | None]:
-        with blas_for(len(self.node_ids)):
-            return solve_ridge(pooled(self.folds_of(self.active)), alpha, self.backend, leading)
+        summary, solver = pooled(self.folds_of(self.active)), self.settings.solver
+        with blas_for(summary.n_nodes):
+            if solver == "cholesky":
+                return solve_ridge(summary, alpha, self.backend, leading)
+            start = np.zeros_like(summary.ht)
+            if self.previous and self.previous[1].coef.shape[1] == summary.n_targets:
+                ids, solution = self.previous
+                start[np.isin(self.node_ids, ids)] = solution.coef[np.isin(ids, self.node_ids)]
+            options = self.settings.solver_options
+            return solve_iteratively(summary, alpha, solver, options, start, self.backend), None
+
+    @cached_property
+    def convergence(self) -> Convergence | None:
+        if (record := self.solution.convergence) is None:
+            return None
+        hh, n_partitions = pooled(self.folds_of(self.active)).hh, record.get("n_partitions")
+        system = Partitioned(hh, self.solution.alpha, n_partitions) if n_partitions else None
+        return Convergence(**record, system=system)
 
     def _extends(self, before: "Model") -> bool:
         old, new = before.node_ids, self.node_ids

@@ -24,8 +24,7 @@ def choose_alpha(splits: Splits, backend: Backend, least: float = 0.0) -> float:
 def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[Floats, Floats]:
     """Ascending alphas from `least` up, and the estimated held-out mean squared error at each."""
     total = splits.total
-    alphas = max(total.hh.trace() / total.n_nodes, 1e-20 * total.weight, least) * 10.0**_EXPONENTS
-    alphas = alphas[alphas >= max(smallest_alpha(total), least)]
+    alphas = grid_of(total, least)
     if splits.held_out:
         squares = sum(splits.map(partial(_fold_squares, alphas=alphas, backend=backend)).values())
         return alphas, mean_square(
@@ -39,6 +38,12 @@ def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[F
         explained[index] = np.einsum("nt,nt->", coef, right + alpha * coef)
     freedom = total.n_nodes - _slope(log_determinants)
     return alphas, gcv(total.tt.trace() - explained, np.maximum(freedom, 0), total)
+
+
+def grid_of(summary: Summary, least: float) -> Floats:
+    alphas = max(summary.trace / summary.n_nodes, 1e-20 * summary.weight, least) * 10.0**_EXPONENTS
+    usable: Floats = alphas[alphas >= max(smallest_alpha(summary), least)]
+    return usable
 
 
 def _slope(log_determinants: Floats) -> Floats:

@@ -6,7 +6,7 @@ from itertools import accumulate
 import numpy as np
 
 from daskelm.numerics.activations import ACTIVATIONS
-from daskelm.numerics.arrays import Floats, Integers, Mask
+from daskelm.numerics.arrays import Floats, HostArray, Integers, Mask
 from daskelm.numerics.nodes import NodeBlock
 from daskelm.numerics.scaling import Scaling
 
@@ -48,3 +48,11 @@ class Layer:
         by_block = [ACTIVATIONS[block.activation].levels for block in self.blocks]
         low, step = np.repeat(by_block, list(map(len, self.blocks)), axis=0).T
         return low, step
+
+    def decoded(self, h: HostArray) -> Floats:
+        """Kept H, as (node, row), in float64."""
+        if h.dtype != np.uint8:
+            return h.astype(np.float64, copy=False)
+        low, step = self.levels()
+        values: Floats = low[:, None] + h * step[:, None]
+        return values

@@ -34,6 +34,10 @@ class Network:
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self.layer, self.coef, self.intercept, self.float32_is_safe, self.backend)
 
+    @property
+    def n_nodes(self) -> int:
+        return len(self.coef)
+
     def outputs(self, x: HostArray) -> Floats:
         result = np.empty((len(x), len(self.intercept)))
         narrow = self.float32_is_safe and len(x) * len(self.coef) >= _SMALL

@@ -1,6 +1,7 @@
 """Ridge regression on a summary: minimise Σw‖t - hβ - c‖² + alpha‖β‖², with c free."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class Solution:
     alpha: float
     solver: str  # the method that was used
     residual: Floats  # each target's mean squared error on the training rows
+    convergence: dict[str, Any] | None = None  # an iterative solver's record
 
 
 def factorise(hh: Floats, shift: float | Floats, backend: Backend) -> DeviceArray | None:
@@ -56,7 +58,7 @@ def solve_factored(factor: DeviceArray, right: Floats, backend: Backend) -> Floa
 
 def smallest_alpha(summary: Summary) -> float:
     """The ridge below which float64's rounding of HᵀH, not the ridge, shapes the solution."""
-    return max(64 * _EPS * float(summary.hh.trace()), 1e-30 * summary.weight)
+    return max(64 * _EPS * summary.trace, 1e-30 * summary.weight)
 
 
 def solve_ridge(
@@ -76,9 +78,15 @@ def solve_ridge(
         coef, solver = _solve_least_norm(summary, alpha, backend), "eigh"
     else:
         coef, solver = solve_factored(factor, summary.ht, backend), "cholesky"
+    return solution_from(summary, coef, alpha, solver), factor
+
+
+def solution_from(
+    summary: Summary, coef: Floats, alpha: float, solver: str, record: dict[str, Any] | None = None
+) -> Solution:
     explained = np.einsum("nt,nt->t", coef, summary.ht + alpha * coef)
     residual = np.maximum(np.diag(summary.tt) - explained, 0) / summary.weight
-    return Solution(coef, summary.t_mean - summary.h_mean @ coef, alpha, solver, residual), factor
+    return Solution(coef, summary.t_mean - summary.h_mean @ coef, alpha, solver, residual, record)
 
 
 def held_out_squares(coef: Floats, training: Summary, held_out: Summary) -> Floats:

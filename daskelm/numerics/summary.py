@@ -15,7 +15,8 @@ from daskelm.numerics.arrays import Floats, Integers, Mask, spans
 class Summary:
     """Weighted means and centred cross-products of H and the targets T, in float64.
 
-    `hh` is all of HᵀH or, while nodes are being added, only its last columns.
+    `hh` is all of HᵀH or, while nodes are being added, only its last columns. Where HᵀH is
+    kept in tiles, it is one column that holds the diagonal.
     """
 
     count: int  # rows of positive weight
@@ -48,6 +49,10 @@ class Summary:
     @property
     def n_targets(self) -> int:
         return len(self.t_mean)
+
+    @property
+    def trace(self) -> float:
+        return float(self.hh.sum() if self.hh.shape[1] == 1 else self.hh.trace())
 
     @property
     def effective_count(self) -> float:

@@ -79,9 +79,13 @@ def held_out_outputs(network: Network, alpha: float, splits: Splits, sample: Bat
     else:
         own = Leverage.of(total, alpha, network.backend).at(network, sample.x)
         own *= 1 if sample.weight is None else sample.weight
+    return left_out(outputs, sample, own)
+
+
+def left_out(outputs: Floats, sample: Batch, leverage: Floats) -> Floats:
     targets = sample.target_matrix(outputs.shape[1])
-    left_out: Floats = targets - (targets - outputs) / np.maximum(1 - own, 1e-9)[:, None]
-    return left_out
+    result: Floats = targets - (targets - outputs) / np.maximum(1 - leverage, 1e-9)[:, None]
+    return result
 
 
 def log_probabilities(outputs: Floats, sharpness: float, *, multilabel: bool) -> Floats:

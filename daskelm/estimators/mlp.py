@@ -1,0 +1,214 @@
+"""Data-parallel multilayer perceptrons."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from daskelm.engine.descent import Pace
+from daskelm.errors import InputError
+from daskelm.estimators.elm import ELM
+from daskelm.estimators.fitted import Fitted, PathLike
+from daskelm.estimators.tasks import Classification, Regression
+from daskelm.inputs.labels import checked_classes
+from daskelm.inputs.schema import Schema
+from daskelm.inputs.source import Table
+from daskelm.model import perceptron
+from daskelm.model.perceptron import MlpModel, Training
+from daskelm.model.settings import (
+    checked_amount,
+    checked_choice,
+    checked_count,
+    checked_scaling,
+    checked_seed,
+)
+from daskelm.numerics.arrays import HostArray
+from daskelm.numerics.perceptron import SLOPES
+
+
+class MLP(Fitted[MlpModel]):
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        *,
+        activation: Any = "relu",
+        output_activation: str | None = None,
+        loss: str | None = None,
+        learning_rate: float = 0.02,
+        momentum: float = 0.9,
+        alpha: float = 1e-4,
+        batch_size: int = 128,
+        n_tasks: int | None = None,
+        local_steps: int = 128,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+        n_iter_no_change: int = 10,
+        scaling: Any = "standard",
+        warm_start: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.hidden_layer_sizes = hidden_layer_sizes
+        self.activation = activation
+        self.output_activation = output_activation
+        self.loss = loss
+        self.learning_rate = learning_rate
+        self.momentum = momentum
+        self.alpha = alpha
+        self.batch_size = batch_size
+        self.n_tasks = n_tasks
+        self.local_steps = local_steps
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_iter_no_change = n_iter_no_change
+        self.scaling = scaling
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    @classmethod
+    def from_elm(cls, model: Any, **parameters: Any) -> Self:
+        """A perceptron that predicts as the fitted ELM does. Its `fit` goes on from there."""
+        if not isinstance(model, ELM) or model._labels != cls._labels:
+            raise InputError(f"from_elm needs a fitted {cls.__name__.replace('MLP', 'ELM')}.")
+        start, rate = perceptron.from_elm(model._model)
+        own: dict[str, Any] = {
+            "activation": start.network.activations[0],
+            "learning_rate": rate,
+            "alpha": 0.0,
+        }
+        estimator = cls((len(model.node_ids_),), **own | {"warm_start": True} | parameters)
+        estimator._fitted, estimator._reading = start, model._reading
+        return estimator
+
+    @property
+    def coefs_(self) -> list[HostArray]:
+        """Each layer's (input, unit) weights, from the scaled features to y or its classes."""
+        return self._parameters(0, 0)
+
+    @property
+    def intercepts_(self) -> list[HostArray]:
+        return self._parameters(1, self._model.network.offset)
+
+    @property
+    def loss_curve_(self) -> list[float]:
+        """The mean cost in each epoch, without the penalty."""
+        return list(self._model.losses)
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self._model.losses)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        store: PathLike | None = None,
+        overwrite: bool = False,
+    ) -> Self:
+        """Train until the loss stops falling. A store receives the weights, and no rows."""
+        train = self._training(X, y, sample_weight, self.warm_start, None, streaming=False)
+        return self._start(train, store, overwrite)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """One epoch on these rows."""
+        return self._one_epoch(X, y, sample_weight, None)
+
+    def _one_epoch(self, X: Any, y: Any, sample_weight: Any, classes: Any) -> Self:
+        train = self._training(X, y, sample_weight, True, classes, streaming=True)
+        if self.__sklearn_is_fitted__():
+            return self._update(lambda _, writer: train(writer))
+        return self._start(train, None, False)
+
+    def _training(
+        self, X: Any, y: Any, sample_weight: Any, goes_on: bool, classes: Any, *, streaming: bool
+    ) -> Any:
+        start = self._model if goes_on and self.__sklearn_is_fitted__() else None
+        table: Table
+        if start:
+            schema, table = start.schema, self._table(X, y, sample_weight)
+        else:
+            schema, table = self._first_table(X, y, sample_weight, None)
+        sizes = np.ravel(self.hidden_layer_sizes).tolist()
+        if not checked_amount(self.momentum, "momentum") < 1:
+            raise InputError(f"momentum must be below 1, not {self.momentum!r}.")
+        training = Training(
+            schema,
+            tuple(checked_count(size, "Each of hidden_layer_sizes") for size in sizes),
+            *self._activations_and_loss(len(sizes), schema),
+            checked_scaling(self.scaling, table.n_features),
+            checked_seed(self.random_state),
+            Pace(
+                checked_amount(self.learning_rate, "learning_rate"),
+                float(self.momentum),
+                checked_amount(self.alpha, "alpha"),
+                checked_count(self.batch_size, "batch_size"),
+                0 if self.n_tasks is None else checked_count(self.n_tasks, "n_tasks"),
+                checked_count(self.local_steps, "local_steps"),
+            ),
+            1 if streaming else checked_count(self.max_iter, "max_iter"),
+            checked_amount(self.tol, "tol"),
+            checked_count(self.n_iter_no_change, "n_iter_no_change"),
+            start,
+            checked_classes(classes),
+            streaming,
+        )
+        return partial(training.run, table)
+
+    def _activations_and_loss(self, n_layers: int, schema: Schema) -> tuple[tuple[str, ...], str]:
+        names = (
+            self.activation
+            if isinstance(self.activation, list | tuple)
+            else [self.activation] * n_layers
+        )
+        if len(names) != n_layers:
+            raise InputError(f"activation lists {len(names)} layers, and there are {n_layers}.")
+        loss = self.loss or ("cross_entropy" if self._labels else "squared_error")
+        outputs = ["sigmoid", *SLOPES] if self._labels else ["identity", *SLOPES]
+        if checked_choice(loss, "loss", ["squared_error", "cross_entropy"]) == "cross_entropy":
+            outputs = ["softmax", "sigmoid"] if schema.task == "classification" else ["sigmoid"]
+        last = checked_choice(
+            self.output_activation or outputs[0], "output_activation", dict.fromkeys(outputs)
+        )
+        return (*(checked_choice(name, "activation", SLOPES) for name in names), last), loss
+
+    def _parameters(self, first: int, offset: Any) -> list[HostArray]:
+        network = self._model.network
+        *hidden, last = network.parameters[first::2]
+        return [*map(np.copy, hidden), last * network.unit + offset]
+
+
+class MLPRegressor(Regression, MLP):
+    """A multilayer perceptron, trained by gradient descent with momentum in several Dask tasks.
+
+    Each round, every task takes up to `local_steps` steps on rows of its own, and their weights
+    are averaged. Inputs are scaled and encoded as for an ELM; a linear output's targets are
+    standardised.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : the units in each hidden layer.
+    activation : "sigmoid", "tanh", "relu" or "identity", or a list with one for each layer.
+    output_activation : one of those; by default, what suits the task and the loss.
+    loss : "squared_error" or "cross_entropy"; by default, what suits the task.
+    learning_rate : the step on the mean gradient. It is halved if an epoch blows up.
+    momentum : the share of the last step that is added to the next.
+    alpha : the L2 penalty: alpha · W is added to the mean gradient.
+    batch_size : the most rows in one task's step.
+    n_tasks : by default, as many as the cores and the rows repay, up to 8.
+    local_steps : the most steps between two merges.
+    max_iter : the most epochs.
+    tol, n_iter_no_change : stop after that many epochs that lower the loss by less than that share.
+    scaling : "standard", None or (mean, scale).
+    warm_start : whether `fit` goes on from the present weights.
+    random_state : the seed of the first weights and of the shuffling.
+    """
+
+
+class MLPClassifier(Classification, MLP):
+    """A multilayer perceptron with an output for each class, and `MLPRegressor`'s parameters."""
+
+    def partial_fit(  # type: ignore[override]
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """One epoch on these rows. The first call must see or name every class."""
+        return self._one_epoch(X, y, sample_weight, classes)
