@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-faults test-s3 test-slurm lint benchmark
+.PHONY: demo test test-faults test-s3 test-slurm test-browser lint benchmark
 
 demo: .venv/installed
 	$(BIN)/daskelm demo
@@ -17,6 +17,9 @@ test-s3: .venv/installed-dev
 
 test-slurm: .venv/installed-dev
 	scripts/with-slurm $(BIN)/pytest -m slurm
+
+test-browser: .venv/installed-browser
+	$(BIN)/pytest -m browser
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from daskelm import ELMClassifier, ELMRegressor, load, verify
 from daskelm.errors import ConvergenceError, InputError
-from daskelm.numerics import nodes
+from daskelm.numerics import cpu, nodes
 from daskelm.numerics.backend import Backend
 from tests.helpers import assert_is_ridge, classification, files_of, kinds_read, regression
 
@@ -136,3 +136,10 @@ def test_what_a_blocked_model_cannot_do_is_refused(action, store):
     with pytest.raises(InputError, match='solver="blocked"'):
         action(model)
     assert_is_ridge(load(store), X, Y)
+
+
+def test_a_large_matrix_is_factored_in_pieces(monkeypatch):
+    monkeypatch.setattr(cpu, "_LARGEST_FACTOR", 16)
+    h = np.random.default_rng(0).normal(size=(80, 50))
+    np.testing.assert_allclose(cpu.CPU.cholesky(h.T @ h), np.linalg.cholesky(h.T @ h), atol=1e-12)
+    assert cpu.CPU.cholesky(h[:40].T @ h[:40] - 0.01 * np.eye(50)) is None

@@ -3,9 +3,8 @@
 import json
 from typing import Any
 
-from dask.utils import format_bytes
-
 from daskelm.model.overview import overview
+from daskelm.views.summary import described, node_counts
 
 
 def describe(
@@ -21,26 +20,10 @@ def describe(
     if as_json:
         print(json.dumps(facts, indent=2, default=str))
         return
-    task = facts["task"] + (f", {len(facts['classes'])} classes" if facts["classes"] else "")
-    lines = {
-        "store": f"{facts['store']} ({format_bytes(facts['store_bytes'])})",
-        "task": task + " (inferred; --task overrides)" * task_was_inferred,
-        "target": facts["target"],
-        "rows": f"{facts['rows']:,}",
-        "skipped": facts["rows_skipped"] and f"{facts['rows_skipped']:,} with no target, or masked",
-        "features": f"{facts['features']:,}",
-        **{
-            f"  {kind}": _listing(names) for kind, names in _by_kind(facts["columns"] or {}).items()
-        },
-        "filled in": _listing([f"{name} ({n:,})" for name, n in facts["missing"].items()]),
-        **(_elm_lines(facts) if facts["estimator"] == "elm" else _mlp_lines(facts)),
-        "precision": facts["precision"],
-        "keeps": _kept(facts),
-        "holdout": held_out and _score_line(held_out),
-    }
-    for name, value in lines.items():
-        if value:
-            print(f"{name:<10} {value}")
+    lines = described(facts) | ({"holdout": _score_line(held_out)} if held_out else {})
+    lines["task"] += " (inferred; --task overrides)" * task_was_inferred
+    for name, text in lines.items():
+        print(f"{name:<10} {text}")
 
 
 def print_change(estimator: Any) -> None:
@@ -48,7 +31,7 @@ def print_change(estimator: Any) -> None:
     if facts["estimator"] == "mlp":
         print(f"Rows: {facts['rows']:,}. Loss: {facts['loss']:.4g}.")
         return
-    print(f"Nodes: {_nodes(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
+    print(f"Nodes: {node_counts(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
 
 
 def scores_on(estimator: Any, rows: dict[str, Any]) -> dict[str, Any]:
@@ -77,46 +60,6 @@ def print_growth(errors: list[tuple[int, float | None]]) -> None:
         print(f"{size:>8,} {float('inf') if error is None else error**0.5:>11.5g}")
 
 
-def _elm_lines(facts: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "nodes": _nodes(facts),
-        "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
-        "folds": facts["folds"] if facts["folds"] > 1 else None,
-        "solver": facts["solver"],
-    }
-
-
-def _mlp_lines(facts: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "layers": ", ".join(f"{size:,} {name}" for size, name in facts["layers"]),
-        "loss": facts["epochs"] and f"{facts['loss']:.4g} after {facts['epochs']:,} epochs",
-    }
-
-
 def _score_line(scores: dict[str, Any]) -> str:
     named = (f"{name} {v:.5g}" for name, v in scores.items() if name not in ("rows", "score"))
     return f"{', '.join(named)} on {scores['rows']:,} rows"
-
-
-def _by_kind(columns: dict[str, str]) -> dict[str, list[str]]:
-    return {
-        kind: [n for n in columns if columns[n] == kind] for kind in sorted({*columns.values()})
-    }
-
-
-def _listing(names: list[str]) -> str:
-    return ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
-
-
-def _nodes(facts: dict[str, Any]) -> str:
-    counts = {"active": facts["nodes"], "parked": facts["parked"], "in reserve": facts["reserve"]}
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-
-
-def _kept(facts: dict[str, Any]) -> str:
-    if not facts["holds_training_rows"]:
-        return "no training rows"
-    kept = f"a copy of the training rows ({format_bytes(facts['row_bytes'])})"
-    return kept + (
-        f" and H ({format_bytes(facts['hidden_bytes'])})" if facts["hidden_bytes"] else ""
-    )

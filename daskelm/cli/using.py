@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from daskelm.cli.options import Computing, Data, Device, Json, Model, Overwrite, Reading
 from daskelm.errors import InputError
+from daskelm.files.replacing import replacing
 
 
 def predict(
@@ -26,12 +27,12 @@ def predict(
     from daskelm.cli.data import open_for_prediction
     from daskelm.cli.predictions import write
     from daskelm.files.opening import find_files
-    from daskelm.files.writing import replacing
+    from daskelm.files.writing import SUFFIXES
 
     estimator = load(model, device=device)
     if output.resolve() in {Path(file.path).resolve() for file in find_files(data)}:
         raise InputError(f"{output} is part of the input, so it is never overwritten.")
-    with replacing(output, overwrite=overwrite) as draft:
+    with replacing(output, SUFFIXES, overwrite=overwrite) as draft:
         rows = open_for_prediction(estimator, data, reading, ids)
         n_rows = write(estimator, rows, draft, proba=proba, std=std)
     print(f"Wrote {n_rows:,} predictions to {output}")
@@ -82,4 +83,39 @@ def verify(model: Model, computing: Computing) -> None:
     print(f"{model} is sound: {format_bytes(daskelm.verify(model))} checked")
 
 
-COMMANDS = predict, score, info, save, verify
+def report(
+    model: Model,
+    reading: Reading,
+    computing: Computing,
+    output: Annotated[Path, Option("--output", "-o", help="An .html path.")],
+    data: Annotated[str | None, Option(help="Rows to plot predictions for.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a page about a model, with its plots."""
+    from daskelm import load
+    from daskelm.cli.data import open_for_model
+    from daskelm.views.report import report_html
+
+    estimator = load(model)
+    with replacing(output, [".html"], overwrite=overwrite) as draft:
+        rows = open_for_model(estimator, data, reading) if data else None
+        page = report_html(Path(model).name, estimator._repr_html_(), estimator.plot, rows)
+        draft.write_text(page, "utf-8")
+    print(f"Wrote {output}")
+
+
+def export(
+    model: Model,
+    output: Annotated[Path, Option("--output", "-o", help="An .onnx path.")],
+    dtype: Annotated[str, Option(help="Of the input and outputs: float32 or float64.")] = "float64",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model as ONNX, to serve it without daskelm."""
+    from daskelm import load
+
+    with replacing(output, [".onnx"], overwrite=overwrite) as draft:
+        draft.write_bytes(load(model).to_onnx(dtype).SerializeToString())
+    print(f"Wrote {output}")
+
+
+COMMANDS = predict, score, info, save, verify, report, export

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeAlias
 
-from daskelm.errors import InputError
+from daskelm.errors import ConflictError, InputError
 from daskelm.estimators.fitted import PathLike
 from daskelm.estimators.solved import Solved
 from daskelm.inputs.labels import checked_classes
@@ -32,6 +32,7 @@ from daskelm.numerics.arrays import PRECISIONS
 from daskelm.numerics.devices import backend_for
 from daskelm.numerics.drawing.recipes import Recipe
 from daskelm.store.items import Writer
+from daskelm.views.dashboard import Dashboard
 
 Operation: TypeAlias = Callable[[Model, Writer | None], Model]
 
@@ -212,6 +213,17 @@ class ELM(Solved):
             Addition(activation, init),
         )
         return self._update(partial(growth, table=self._training_rows(X, y, sample_weight, folds)))
+
+    def dashboard(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, folds: Any = None
+    ) -> Dashboard:
+        """A live view for Jupyter. Nothing changes until Apply. Rows are as in `add_nodes`."""
+        return Dashboard(self._model, self._training_rows(X, y, sample_weight, folds), self._adopt)
+
+    def _adopt(self, base: Model, explored: Model) -> Model:
+        if self._model is not base:
+            raise ConflictError("The model has changed since. Call dashboard() again.")
+        return self._update(lambda *_: explored)._model
 
     def _start(self, *arguments: Any) -> Self:
         super()._start(*arguments)

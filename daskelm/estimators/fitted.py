@@ -8,6 +8,7 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import estimator_html_repr
 
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.engine.scoring import Tally
@@ -18,13 +19,16 @@ from daskelm.inputs.features import Features
 from daskelm.inputs.intake import Share
 from daskelm.inputs.schema import Schema, Task
 from daskelm.inputs.source import Table
-from daskelm.model import persistence, prediction
+from daskelm.model import export, persistence, prediction
 from daskelm.model.perceptron import MlpModel
+from daskelm.model.settings import checked_choice
 from daskelm.model.state import Model
 from daskelm.numerics.arrays import HostArray
 from daskelm.store.commits import Commit
 from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
+from daskelm.views.plots import Plots
+from daskelm.views.summary import model_html
 
 PathLike: TypeAlias = str | os.PathLike[str]
 M = TypeVar("M", Model, MlpModel)
@@ -85,6 +89,23 @@ class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
     def n_missing_(self) -> dict[str, int]:
         """The cells that the first fit filled in, for each column that had any."""
         return dict(self._model.schema.n_missing)
+
+    @property
+    def plot(self) -> Plots:
+        """error, usefulness, spectrum, growth, convergence, predictions, confusion, calibration."""
+        return Plots(self._model, self._table)
+
+    def to_onnx(self, dtype: str = "float64") -> Any:
+        """An `onnx.ModelProto` from "X" to "prediction" and, for classes, "probability"."""
+        return export.to_onnx(self._model, checked_choice(dtype, "dtype", ["float32", "float64"]))
+
+    def _repr_html_(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return str(estimator_html_repr(self))
+        return model_html(type(self).__name__, self._model, self._commit)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model, without any training rows, to a new store."""

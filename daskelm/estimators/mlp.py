@@ -34,7 +34,7 @@ class MLP(Fitted[MlpModel]):
         activation: Any = "relu",
         output_activation: str | None = None,
         loss: str | None = None,
-        learning_rate: float = 0.02,
+        learning_rate: float = 0.05,
         momentum: float = 0.9,
         alpha: float = 1e-4,
         batch_size: int = 128,
@@ -75,7 +75,8 @@ class MLP(Fitted[MlpModel]):
             "learning_rate": rate,
             "alpha": 0.0,
         }
-        estimator = cls((len(model.node_ids_),), **own | {"warm_start": True} | parameters)
+        estimator = cls((len(model.node_ids_),), warm_start=True, **own)
+        estimator.set_params(**parameters)
         estimator._fitted, estimator._reading = start, model._reading
         return estimator
 

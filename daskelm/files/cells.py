@@ -1,7 +1,7 @@
 """What the text in a CSV column means. A cell that does not fit is an error, never a guess."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -30,6 +30,7 @@ class Parser:
     name: str
     type: Any
     template: str  # SQL, in which a NUL stands for the column
+    is_plain: bool = False  # the sample had only bare numbers, with decimal points
 
     def sql(self, column: str) -> str:
         return f"{self.template.replace(chr(0), column)} AS p{column}"
@@ -50,13 +51,15 @@ def choose_parsers(
         raise InputError(f"--decimal must be . or , and not {decimal!r}.")
     is_missing = f"coalesce(trim(\0), '') IN ({', '.join(map(_quoted, marks))})"
 
-    def parser(column: Wanted, cells: Any) -> Parser:
+    def parser(column: Wanted, cells: Any, sample: Any) -> Parser:
         name = column.name
         if column.wish in (None, "number") and len(cells) and _share(cells, "(?i)true|false") == 1:
             return _strict(name, pa.bool_(), ["try_cast(trim(\0) AS BOOLEAN)"], is_missing, "")
         if column.wish == "number" or (column.wish is None and name in numbers):
             advice = f"; for another decimal mark, --decimal {',' if decimal == '.' else '.'}"
-            return _strict(name, pa.float64(), _number_sql(decimal), is_missing, advice)
+            careful = _strict(name, pa.float64(), _number_sql(decimal), is_missing, advice)
+            is_plain = decimal == "." and _share(sample[:_SAMPLE_CELLS], r"[-+\d.eE]*\d") == 1
+            return replace(careful, is_plain=is_plain)
         if column.wish in (None, "date") and (form := _date_format(column, cells, options)):
             sql = f"try_strptime(trim(\0), {_quoted(form)})"
             if form == "ISO":
@@ -65,7 +68,7 @@ def choose_parsers(
             return _strict(name, pa.timestamp("us"), [sql], is_missing, advice)
         return Parser(name, pa.string(), f"CASE WHEN NOT {is_missing} THEN trim(\0) END")
 
-    return tuple(map(parser, wanted, present))
+    return tuple(map(parser, wanted, present, samples))
 
 
 def _strict(name: str, kind: Any, attempts: list[str], is_missing: str, advice: str) -> Parser:

@@ -2,9 +2,10 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -31,12 +32,15 @@ class _Dialect:
     has_header: bool
     names: tuple[str, ...]
 
-    def scan(self, database: Any, path: str, *, from_start: bool) -> Any:
-        """Every cell as text, in columns named by position."""
+    def scan(
+        self, database: Any, path: str, *, from_start: bool, numbers: Collection[str] = ()
+    ) -> Any:
+        """Columns named by position, and all as text but for `numbers`."""
+        keys = (f"c{place}" for place in range(len(self.names)))
         return database.read_csv(
             path,
             auto_detect=False,
-            columns={f"c{place}": "VARCHAR" for place in range(len(self.names))},
+            columns={key: "DOUBLE" if key in numbers else "VARCHAR" for key in keys},
             delimiter=self.separator,
             quotechar='"',
             escapechar=self.escape,
@@ -63,12 +67,21 @@ class _Read:
         content = piece.read()
         dialect = known or _sniff(_sample(content), piece.file, self.options)
         columns = [dialect.column(name, piece.file) for name in self.names]
-        named = [f"c{place}" for place, name in enumerate(dialect.names) if name]
+        pairs = [*zip(self.parsers, columns, strict=True)]
+        is_blank = " AND ".join(
+            f"c{place} IS NULL" for place, name in enumerate(dialect.names) if name
+        )
         with _database(content, piece) as (database, path):
-            rows = dialect.scan(database, path, from_start=not piece.start)
-            rows = rows.filter(f"coalesce({', '.join(named)}) IS NOT NULL")  # blank rows
-            parsed = (p.sql(c) for p, c in zip(self.parsers, columns, strict=True))
-            return rows.project(", ".join(parsed)).to_arrow_table()
+            scan = partial(dialect.scan, database, path, from_start=not piece.start)
+            # DuckDB's own parser is twice as fast as SQL, for as long as every number is plain.
+            numbers = {*columns} - {column for parser, column in pairs if not parser.is_plain}
+            with suppress(duckdb.Error):
+                if numbers:
+                    parsed = (c if c in numbers else parser.sql(c) for parser, c in pairs)
+                    rows = scan(numbers=numbers).filter(f"NOT ({is_blank})")
+                    return rows.project(", ".join(parsed)).to_arrow_table()
+            parsed = (parser.sql(column) for parser, column in pairs)
+            return scan().filter(f"NOT ({is_blank})").project(", ".join(parsed)).to_arrow_table()
 
 
 class DelimitedData(TableData):
@@ -142,7 +155,12 @@ def _database(content: bytes, piece: Piece) -> Iterator[tuple[Any, str]]:
     """DuckDB, and a path at which it finds the content."""
     memory, path = MemoryFileSystem(), f"memory://{uuid4().hex}"
     content = content.replace(b"\r\n", b"\n") if b"\r" in content else content  # it takes one kind
-    memory.pipe_file(path, re.sub(rb"\n +(?=\n)", b"\n", content) if b" \n" in content else content)
+    memory.pipe_file(
+        path,
+        re.sub(rb"\n +(?=\n)", b"\n", content)
+        if b" " in content and b" \n" in content
+        else content,
+    )
     try:
         with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
             database.register_filesystem(memory)

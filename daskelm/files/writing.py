@@ -1,45 +1,23 @@
-"""Write predictions to a file, whole or not at all."""
+"""Predictions as Zarr, NetCDF, Parquet or CSV."""
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
-import zarr
 
-from daskelm.errors import InputError, StoreExistsError
+from daskelm.files.replacing import MARK
 
 SUFFIXES = (".zarr", ".parquet", ".csv", ".nc")
-_MARK = {"daskelm": "predictions"}
 _CHUNK_VALUES = 2**20
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 # Lazy and whole, or else in runs along the first dimension, each in memory.
 Results = xr.Dataset | Iterable[xr.Dataset]
-
-
-@contextmanager
-def replacing(output: Path, *, overwrite: bool) -> Iterator[Path]:
-    """A path to write to, which becomes `output` if all goes well."""
-    if output.suffix.lower() not in SUFFIXES:
-        raise InputError(f"Cannot write {output.name}: its name must end in {', '.join(SUFFIXES)}.")
-    _require_free(output, overwrite)
-    scratch = output.with_name(f".{output.name}.{uuid4().hex[:8]}.partial")
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch / output.name
-        _require_free(output, overwrite)
-        if output.is_dir():
-            output.rename(scratch / "old")
-        (scratch / output.name).replace(output)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_arrays(results: Results, path: Path) -> None:
@@ -77,17 +55,9 @@ def write_table(runs: Iterable[xr.Dataset], path: Path) -> None:
             writer.write_table(table.cast(schema))
 
 
-def _require_free(output: Path, overwrite: bool) -> None:
-    if output.exists() and not overwrite:
-        raise StoreExistsError(f"{output} exists. Choose another path, or pass --overwrite.")
-    is_group = (output / "zarr.json").exists()
-    if output.is_dir() and not (is_group and zarr.open(output, mode="r").attrs.asdict() == _MARK):
-        raise StoreExistsError(f"{output} does not hold predictions, so it is never overwritten.")
-
-
 def _portable(results: xr.Dataset) -> xr.Dataset:
     """Text gets a type of any length, and nothing keeps the chunks or packing of its source."""
-    results = results.copy().assign_attrs(_MARK)
+    results = results.copy().assign_attrs(MARK)
     for name, variable in [*results.variables.items()]:
         variable.encoding = {
             k: v for k, v in variable.encoding.items() if k in ("units", "calendar")

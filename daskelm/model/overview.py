@@ -43,6 +43,8 @@ def _of_elm(model: Model) -> dict[str, Any]:
         "folds": model.schema.n_folds,
         "precision": model.ledger.precision,
         "solver": model.solution.solver,
+        "training_rmse": float(model.solution.residual.mean()) ** 0.5,
+        "validation_rmse": model.solution.validation and model.solution.validation**0.5,
         "holds_training_rows": bool(segments),
         "row_bytes": sum(segment.nbytes for segment in segments),
         "hidden_bytes": sum(item.nbytes for item in hidden),

@@ -139,7 +139,7 @@ class Training:
                 advance(n_rows)
         if n_idle < self.patience and not self.streaming:
             warn_unconverged(f"The loss was still falling after max_iter={self.max_iter} epochs.")
-        return state.network, losses
+        return state.result, losses
 
 
 def from_elm(elm: Model) -> tuple[MlpModel, float]:

@@ -13,7 +13,7 @@ from daskelm.engine.scoring import Score, Tally
 from daskelm.errors import InputError
 from daskelm.inputs.features import Labels
 from daskelm.inputs.schema import Schema
-from daskelm.inputs.source import Table
+from daskelm.inputs.source import Source, Table
 from daskelm.model.perceptron import AnyModel
 from daskelm.model.state import Model
 from daskelm.numerics.arrays import Floats, HostArray, Mask
@@ -78,11 +78,13 @@ def kept_hidden(model: Model) -> Any:
     return lazy_rows(make, runs, len(model.node_ids))
 
 
+def source_for(model: AnyModel, table: Table) -> Source:
+    most = (table.n_rows or 0) * model.network.n_nodes // _PART_ENTRIES
+    return table.source(min(most, 4 * parallelism()) if most > 1 else 1)
+
+
 def score(model: AnyModel, table: Table) -> Tally:
-    network, schema = model.network, model.schema
-    most = (table.n_rows or 0) * network.n_nodes // _PART_ENTRIES
-    source = table.source(min(most, 4 * parallelism()) if most > 1 else 1)
-    tally = run_pass(Score(network, schema), source, "Scoring rows")
+    tally = run_pass(Score(model.network, model.schema), source_for(model, table), "Scoring rows")
     if tally is None:
         raise InputError("There are no rows to score: X is empty, or every weight is zero.")
     return tally

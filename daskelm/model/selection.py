@@ -39,6 +39,23 @@ class Scores:
 
 def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
     """Score leading subsets of the active nodes, then the reserve, and take the best."""
+    scores = scored(model, sizes, alphas)
+    size, alpha = scores.best()
+    if model.settings.alpha != "auto":
+        model = replace(model, settings=replace(model.settings, alpha=alpha))
+    model = resized(model, size).solve(alpha=alpha)
+    solution = replace(model.solution, validation=float(scores.overall.min()))
+    return replace(model, solved=solution), scores
+
+
+def resized(model: Model, size: int) -> Model:
+    """With the first nodes that are not parked active, and the rest of them in reserve."""
+    usable = ~model.having(Status.PARKED)
+    model = with_status(model, usable, Status.RESERVE)
+    return with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE)
+
+
+def scored(model: Model, sizes: Any, alphas: Any) -> Scores:
     usable = ~model.having(Status.PARKED)
     splits, n_usable = model.splits_of(usable), int(usable.sum())
     if sizes is None:
@@ -59,12 +76,7 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
     scores = score_grid(splits, sizes, alphas, model.backend)
     if not np.isfinite(scores.overall).any():
         raise InputError("No size and alpha can be scored on so few rows. Give larger alphas.")
-    size, alpha = scores.best()
-    if model.settings.alpha != "auto":
-        model = replace(model, settings=replace(model.settings, alpha=alpha))
-    model = with_status(model, usable, Status.RESERVE)
-    model = with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE)
-    return model.solve(alpha=alpha), scores
+    return scores
 
 
 def score_grid(splits: Splits, sizes: Integers, alphas: Floats, backend: Backend) -> Scores:

@@ -157,7 +157,7 @@ class Model:
 
     @cached_property
     def solution(self) -> Solution:
-        return self.solved or self._solve(self.alpha)[0]
+        return self.solved or self.solve().solution
 
     @cached_property
     def network(self) -> Network:
@@ -192,6 +192,10 @@ class Model:
         """Solve now, extending the factor of `before` if nodes have only been appended to it."""
         leading = before.factor if before and alpha is None and self._extends(before) else None
         solution, factor = self._solve(self.alpha if alpha is None else alpha, leading)
+        if "error_curve" in vars(self):
+            alphas, errors = self.error_curve
+            known = errors[(alphas == solution.alpha) & np.isfinite(errors)]
+            solution = replace(solution, validation=float(known[0]) if len(known) else None)
         keeps_factor = solution.alpha == self.settings.alpha
         return replace(self, solved=solution, factor=factor if keeps_factor else None)
 

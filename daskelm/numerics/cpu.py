@@ -7,7 +7,7 @@ import numpy as np
 
 from daskelm.errors import DeviceError
 from daskelm.numerics import onnx_ops
-from daskelm.numerics.arrays import MID_LEVEL, Floats, HostArray
+from daskelm.numerics.arrays import MID_LEVEL, Floats, HostArray, spans
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.banded import Banded, reduce_to_band
 from daskelm.numerics.lapack import call
@@ -18,6 +18,8 @@ _SMALL_TILE = 2**17
 _SMALL_PRODUCT = 2**22
 # There its products match OpenBLAS's, and double them where OpenBLAS fails to recognise the CPU.
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+# The threaded Cholesky of OpenBLAS 0.3.30 crashes at 16,384 rows, so it is given smaller pieces.
+_LARGEST_FACTOR = 6144
 
 
 class CpuBackend(Backend):
@@ -58,8 +60,19 @@ class CpuBackend(Backend):
     # LAPACK reads our row-major lower triangles as column-major upper ones, which saves a copy.
 
     def cholesky(self, matrix: Floats) -> Floats | None:
-        if call("dpotrf", "U", len(matrix), matrix.T):
-            return None
+        a, size = matrix.T, len(matrix)
+        for pivots in spans(size, _LARGEST_FACTOR):
+            depth, done = pivots.stop - pivots.start, pivots.stop
+            if call("dpotrf", "U", depth, a[pivots, pivots]):
+                return None
+            for columns in spans(size, _LARGEST_FACTOR, done):
+                width, above = columns.stop - columns.start, slice(done, columns.start)
+                panel = a[pivots, columns]
+                call("dtrsm", "L", "U", "T", "N", depth, width, 1.0, a[pivots, pivots], panel)
+                call("dsyrk", "U", "T", width, depth, -1.0, panel, 1.0, a[columns, columns])
+                if height := columns.start - done:
+                    update = -1.0, a[pivots, above], panel, 1.0, a[above, columns]
+                    call("dgemm", "T", "N", height, width, depth, *update)
         if rest := len(matrix) - 1:  # clear the other triangle
             call("dlaset", "L", rest, rest, 0.0, 0.0, matrix.T[1:])
         return matrix

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from daskelm.numerics.activations import ACTIVATIONS
-from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Precision, spans
+from daskelm.numerics.arrays import DeviceArray, HostArray, Precision, spans
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.layer import Layer
 from daskelm.numerics.nodes import NodeBlock
@@ -34,7 +34,7 @@ class Evaluator:
         # A last input that is always 1 carries the biases.
         mean, inverse = np.append(layer.scaling.mean, 0), np.append(1 / layer.scaling.scale, 1)
         self._scalings: dict[type, Any] = {np.float64: (backend.put(mean), backend.put(inverse))}
-        if self.dtype == np.float32 and _float32_can_scale(mean, inverse):
+        if self.dtype == np.float32 and layer.scaling.suits_float32:
             self._scalings[np.float32] = tuple(backend.put(v, np.float32) for v in (mean, inverse))
         self._runs = list(self._cut_runs(layer))
 
@@ -67,7 +67,7 @@ class Evaluator:
     def _folded(self) -> dict[int, tuple[HostArray, HostArray]] | None:
         """Each panel's (feature, node) weights and biases for unscaled rows, unless they cancel."""
         mean, inverse = self._layer.scaling.mean, 1 / self._layer.scaling.scale
-        if not _float32_can_scale(np.append(mean, 0), np.append(inverse, 1)):
+        if not self._layer.scaling.suits_float32:
             return None
         folded = {}
         for nodes, panel in (pair for run in self._runs for pair in run.panels):
@@ -159,10 +159,3 @@ def _form(block: NodeBlock) -> tuple[object, ...]:
 def hidden_dtype(precision: Precision) -> np.dtype[np.generic]:
     """The type in which an arithmetic holds H."""
     return np.dtype("uint8" if precision == "int8" else precision)
-
-
-def _float32_can_scale(mean: Floats, inverse: Floats) -> bool:
-    """Whether float32 loses nothing: offsets within a few spreads, spreads in range."""
-    varying = inverse[inverse != 0]
-    in_range = np.abs(np.log10(varying)).max() < 30 and np.abs(mean).max() < 1e30
-    return bool(in_range and np.abs(mean * inverse).max() <= 8)

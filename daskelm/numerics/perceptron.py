@@ -13,6 +13,7 @@ from daskelm.numerics.cpu import CPU
 from daskelm.numerics.kernel import Batch
 from daskelm.numerics.scaling import Scaling
 
+_SMOOTHING_STEPS = 8  # between the points of a running mean; momentum makes nearer ones alike
 # Each activation's slope, from its value.
 SLOPES: dict[str, Any] = {
     "sigmoid": lambda a: a * (1 - a),
@@ -73,8 +74,8 @@ class Perceptron:
         features = self.scaling.apply(batch.x, self.dtype)
         return Batch(features, targets.astype(self.dtype), batch.weight)
 
-    def gradient(self, batch: Batch) -> tuple[float, list[HostArray]]:
-        """The weighted mean cost of some examples, and its gradient, without any penalty."""
+    def gradient(self, batch: Batch, factor: float = 1.0) -> tuple[float, list[HostArray]]:
+        """The weighted mean cost of some examples, and `factor` times its gradient."""
         weight = np.ones(len(batch)) if batch.weight is None else batch.weight
         shares = (weight / weight.sum()).astype(self.dtype)
         values = self._forward(batch.x)
@@ -87,7 +88,7 @@ class Perceptron:
             costs = -targets * np.log(np.maximum(output, 1e-30))
             if self.activations[-1] == "sigmoid":
                 costs -= (1 - targets) * np.log(np.maximum(1 - output, 1e-30))
-        delta *= shares[:, None]
+        delta *= factor * shares[:, None]
         gradients: list[HostArray] = []
         for layer, inputs in reversed([*enumerate(values)]):
             gradients[:0] = inputs.T @ delta, delta.sum(axis=0)
@@ -115,36 +116,45 @@ class Descent:
 
     network: Perceptron
     velocities: tuple[HostArray, ...]
-    weight: float = 0.0  # of the rows in the last round
+    smoothed: tuple[HostArray, ...]  # the parameters' mean over the last round
+    weight: float = 0.0  # of the rows in that round
     cost: float = 0.0  # their mean
 
     @classmethod
     def at_rest(cls, network: Perceptron) -> Self:
-        return cls(network, tuple(map(np.zeros_like, network.parameters)))
+        return cls(network, tuple(map(np.zeros_like, network.parameters)), network.parameters)
+
+    @property
+    def result(self) -> Perceptron:
+        return replace(self.network, parameters=self.smoothed)
 
     def after(
         self, batches: Iterable[Batch], learning_rate: float, momentum: float, alpha: float
     ) -> "Descent":
-        network, velocities = (
-            self.network.astype(self.network.dtype),
-            [*map(np.copy, self.velocities)],
-        )
-        total = costs = 0.0
+        network = self.network.astype(self.network.dtype)
+        velocities, sums = [*map(np.copy, self.velocities)], [*map(np.zeros_like, self.velocities)]
+        total = costs = n_summed = 0.0
         with np.errstate(all="ignore"):  # the caller looks at the cost
-            for batch in batches:
+            for step, batch in enumerate(batches, 1):
                 weight = len(batch) if batch.weight is None else float(batch.weight.sum())
                 if not weight:
                     continue
-                cost, gradients = network.gradient(batch)
+                cost, gradients = network.gradient(batch, learning_rate)
                 total, costs = total + weight, costs + weight * cost
                 for p, v, g in zip(network.parameters, velocities, gradients, strict=True):
-                    if alpha and p.ndim == 2:
-                        g += alpha * p
-                    g *= learning_rate
                     v *= momentum
                     v -= g
+                    if alpha and p.ndim == 2:
+                        v -= np.multiply(p, learning_rate * alpha, out=g)
                     p += v
-        return Descent(network, tuple(velocities), total, costs / (total or 1))
+                if not step % _SMOOTHING_STEPS:
+                    sums = [
+                        running + p for running, p in zip(sums, network.parameters, strict=True)
+                    ]
+                    n_summed += 1
+            pairs = zip(sums, network.parameters, strict=True)
+            smoothed = tuple((running + p) / (n_summed + 1) for running, p in pairs)
+        return Descent(network, tuple(velocities), smoothed, total, costs / (total or 1))
 
     def __add__(self, other: "Descent") -> "Descent":
         total = self.weight + other.weight
@@ -154,7 +164,12 @@ class Descent:
             with np.errstate(all="ignore"):
                 return tuple(a + share * (b - a) for a, b in zip(ours, theirs, strict=True))
 
-        parameters = mean(self.network.parameters, other.network.parameters)
-        (cost,) = mean([self.cost], [other.cost])
-        network = replace(self.network, parameters=parameters)
-        return Descent(network, mean(self.velocities, other.velocities), total, cost)
+        return Descent(
+            replace(
+                self.network, parameters=mean(self.network.parameters, other.network.parameters)
+            ),
+            mean(self.velocities, other.velocities),
+            mean(self.smoothed, other.smoothed),
+            total,
+            *mean([self.cost], [other.cost]),
+        )

@@ -20,6 +20,7 @@ class Solution:
     solver: str  # the method that was used
     residual: Floats  # each target's mean squared error on the training rows
     convergence: dict[str, Any] | None = None  # an iterative solver's record
+    validation: float | None = None  # the estimated held-out mean squared error, if known
 
 
 def factorise(hh: Floats, shift: float | Floats, backend: Backend) -> DeviceArray | None:

@@ -1,6 +1,7 @@
 """Column means and spreads, gathered in one pass, and the transform that they define."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,12 @@ class Scaling:
         encoding = self.encoding
         return len(self.mean) if encoding is None else len(encoding.numeric) + encoding.n_extras
 
+    @cached_property
+    def suits_float32(self) -> bool:
+        """Whether float32 loses nothing: offsets within a few spreads, and spreads in range."""
+        in_range = (np.abs(np.log10(self.scale[~self.constant])) < 30).all()
+        return bool(in_range and (np.abs(self.mean) < np.minimum(8 * self.scale, 1e30)).all())
+
     def encoded_by(self, encoding: Encoding) -> "Scaling":
         numeric = np.isin(np.arange(len(self.mean)), encoding.numeric)
         return Scaling(np.where(numeric, self.mean, 0), np.where(numeric, self.scale, 1), encoding)
@@ -38,13 +45,15 @@ class Scaling:
         """The features of some rows, and then `spare` columns of zeros."""
         features, encoding = np.zeros((len(x), self.n_features + spare), dtype), self.encoding
         numeric = slice(None) if encoding is None else encoding.numeric
-        mean, scale = self.mean[numeric], self.scale[numeric]
-        for rows in spans(len(x), max(16, 16 * _TILE_VALUES // x.shape[1])):
+        mean, inverse = self.mean[numeric], 1 / self.scale[numeric]
+        if dtype == np.float32 and np.can_cast(x.dtype, dtype) and self.suits_float32:
+            mean, inverse = mean.astype(dtype), inverse.astype(dtype)
+        for rows in spans(len(x), max(16, 2 * _TILE_VALUES // x.shape[1])):
             tile = dense(x[rows])
             if encoding is not None:
                 encoding.write_extras(tile, features[rows, len(mean) :])
                 tile = encoding.filled(tile)
-            features[rows, : len(mean)] = (tile[:, numeric] - mean) / scale
+            np.multiply(tile[:, numeric] - mean, inverse, out=features[rows, : len(mean)])
         return features
 
     def box(self, extent: Floats) -> Floats:

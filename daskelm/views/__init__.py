@@ -1,1 +1,1 @@
-"""Displays: progress bars."""
+"""Displays: progress bars, notebook output, plots, the dashboard and the report."""

@@ -64,7 +64,9 @@ def describe(model: Model) -> tuple[dict[str, Any], Wanted]:
         "ledger": asdict(model.ledger),
         "provisional": model.provisional,
         "solution": solved
-        and {name: getattr(solved, name) for name in ("alpha", "solver", "convergence")},
+        and {
+            name: getattr(solved, name) for name in ("alpha", "solver", "convergence", "validation")
+        },
         "sharpness": model.sharpness if solved else model.calibration.sharpness,
         "history": model.history,
         "segments": segments,
