@@ -68,6 +68,7 @@ def test_sliders_and_adding_nodes(notebook, tmp_path, store, n_rows, cv):
         for slider in page.locator(".noUi-handle").all():
             slider.focus()
             waits = [_answer_time(page, curve) for _ in range(9)]
+            assert max(waits) < float("inf")
             print(f"{n_rows:,} rows: a slider answers in {sorted(waits)[4]:.0f} ms (median)")
         before = curve.locator("polyline").get_attribute("points")
         page.get_by_role("button", name="Add nodes").click()
@@ -82,13 +83,14 @@ def test_sliders_and_adding_nodes(notebook, tmp_path, store, n_rows, cv):
 
 
 def _answer_time(page, curve):
-    """Milliseconds from a key press to the redrawn curve, measured in the page."""
+    """Milliseconds from a key press to the new score, which follows the curve, measured in the page."""
     curve.evaluate("""svg => { window.answer = new Promise(resolve => {
         let start;
         const once = {capture: true, once: true};
         document.addEventListener("keydown", () => start = performance.now(), once);
         new MutationObserver(() => resolve(performance.now() - start))
-            .observe(svg.parentNode, {childList: true});
+            .observe(svg.closest(".widget-vbox").children[1], {childList: true, subtree: true});
+        setTimeout(() => resolve(Infinity), 5000);
     }) }""")
     page.keyboard.press("ArrowLeft")
     milliseconds = page.evaluate("window.answer")

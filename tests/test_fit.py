@@ -4,12 +4,14 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from daskelm import ELMClassifier, ELMRegressor
 from daskelm.inputs.dispatch import as_features
+from daskelm.inputs.slicing import read_rows
 from daskelm.inputs.source import Table
 from tests.helpers import CountingStore, assert_is_ridge, classification, regression, write_group
 
@@ -73,7 +75,6 @@ def test_zarr_arrays_on_each_local_scheduler(tmp_path, scheduler, chunk_rows):
 @pytest.mark.parametrize("wrap", [lambda a: a, da.from_zarr])
 @pytest.mark.parametrize("keep", [None, "inputs", "hidden"])
 def test_the_source_is_read_once_with_a_store_and_twice_without(tmp_path, store, keep, wrap):
-    import zarr
 
     x, y = regression(20_000, 30)
     write_group(tmp_path / "data.zarr", 1500, x=x, y=y)
@@ -96,7 +97,6 @@ def test_unknown_chunk_lengths():
 
 
 def test_a_million_tiny_chunks_make_few_parts():
-    import zarr
 
     x = zarr.create_array({}, shape=(2_000_000, 4), chunks=(2, 4), dtype="f4")
     y = zarr.create_array({}, shape=(2_000_000,), chunks=(2,), dtype="f4")
@@ -221,3 +221,12 @@ def test_the_seed_decides_the_nodes():
     first, again, other = (ELMRegressor(9, random_state=s).fit(x, y).hidden(x) for s in (0, 0, 1))
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
+
+
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "<i2"])
+@pytest.mark.parametrize("rows", [slice(0, 250), slice(100, 130), slice(200, 250), slice(30, 70)])
+def test_uncompressed_chunks_read_as_zarr_reads_them(tmp_path, dtype, rows):
+    values = np.arange(750).reshape(250, 3).astype(dtype)
+    values[:100] = 0  # which zarr does not write
+    array = zarr.create_array(tmp_path, name="a/b", data=values, chunks=(50, 3), compressors=None)
+    np.testing.assert_array_equal(read_rows(array, rows), values[rows])

@@ -93,3 +93,10 @@ def test_grow_keeps_the_best_size(store, cv):
     assert rmse(load(store), *test) < 0.8 * before
     assert rmse(model, *test) == pytest.approx(np.sqrt(errors.min()), rel=0.1)
     assert_is_ridge(model, x, y)
+
+
+def test_sizes_count_the_active_nodes_before_an_older_reserve():
+    x, y = regression()
+    model = ELMRegressor(5, reserve=10).fit(x, y).add_nodes(4, x, y, activation="rbf")
+    assert model.tune(sizes=[10]).node_ids_.tolist() == [0, 1, 2, 3, 4, 5, 15, 16, 17, 18]
+    assert_is_ridge(model, x, y)

@@ -15,6 +15,7 @@ from daskelm.inputs.containers import Container, is_dask, is_on_disk, is_zarr
 from daskelm.inputs.features import Features
 from daskelm.inputs.intake import ARGUMENTS, Intake, Share, require_equal_lengths
 from daskelm.inputs.rows import Rows
+from daskelm.inputs.slicing import read_rows
 from daskelm.numerics.arrays import HostArray
 from daskelm.numerics.sparse import SparseRows
 
@@ -177,7 +178,9 @@ class _ArrayPart:
         given = iter(chunks)
         return self.intake.rows(
             {
-                field: next(given) if isinstance(piece, _Chunk) else piece.array[piece.rows]
+                field: next(given)
+                if isinstance(piece, _Chunk)
+                else read_rows(piece.array, piece.rows)
                 for field, piece in self.pieces.items()
             }
         )

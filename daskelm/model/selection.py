@@ -49,15 +49,14 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
 
 
 def resized(model: Model, size: int) -> Model:
-    """With the first nodes that are not parked active, and the rest of them in reserve."""
-    usable = ~model.having(Status.PARKED)
-    model = with_status(model, usable, Status.RESERVE)
-    return with_status(model, usable & (np.cumsum(usable) <= size), Status.ACTIVE)
+    """With the first usable nodes active, and the rest of them in reserve."""
+    status, usable = model.status.copy(), model.usable
+    status[usable[:size]], status[usable[size:]] = Status.ACTIVE, Status.RESERVE
+    return model.changed(status=status)
 
 
 def scored(model: Model, sizes: Any, alphas: Any) -> Scores:
-    usable = ~model.having(Status.PARKED)
-    splits, n_usable = model.splits_of(usable), int(usable.sum())
+    splits, n_usable = model.splits_of(model.usable), len(model.usable)
     if sizes is None:
         halvings = np.arange(_N_SIZES) / 2 * _stretch(splits.folds)
         sizes = np.ceil(n_usable / 2**halvings).astype(int)

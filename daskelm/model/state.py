@@ -127,10 +127,15 @@ class Model:
     def node_ids(self) -> Integers:
         return self.layer.ids[self.active]
 
-    def folds_of(self, nodes: Mask) -> Folds:
+    @property
+    def usable(self) -> Integers:
+        """Positions of the active nodes, and then the reserve. A size means the first few."""
+        return np.flatnonzero(np.r_[self.active, self.having(Status.RESERVE)]) % len(self.status)
+
+    def folds_of(self, nodes: Mask | Integers) -> Folds:
         return tuple(fold.select(nodes) for fold in self.folds)
 
-    def splits_of(self, nodes: Mask) -> Splits:
+    def splits_of(self, nodes: Mask | Integers) -> Splits:
         return Splits(self.folds_of(nodes), self.schema.spent_folds)
 
     @property

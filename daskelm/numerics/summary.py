@@ -93,16 +93,17 @@ class Summary:
             self.noise + sign * other.noise,
         )
 
-    def select(self, which: Mask) -> "Summary":
-        """The summary of some of the nodes."""
-        if which.all():
+    def select(self, which: Mask | Integers) -> "Summary":
+        """The summary of some of the nodes, in the order given."""
+        places = np.arange(self.n_nodes)[which]
+        if np.array_equal(places, np.arange(self.n_nodes)):
             return self
         return replace(
             self,
-            h_mean=self.h_mean[which],
-            hh=self.hh[which].compress(which, axis=1),
-            ht=self.ht[which],
-            noise=self.noise[which],
+            h_mean=self.h_mean[places],
+            hh=self.hh[places].take(places, axis=1),
+            ht=self.ht[places],
+            noise=self.noise[places],
         )
 
     def extended(self, new: "Summary") -> "Summary":

@@ -16,7 +16,7 @@ from daskelm.errors import DaskelmError, require_extra
 from daskelm.inputs.source import Table
 from daskelm.model import selection
 from daskelm.model.growth import Addition
-from daskelm.model.state import Model, Status
+from daskelm.model.state import Model
 from daskelm.views.curve import curve_svg
 
 _CURVE_POINTS = 24
@@ -111,8 +111,8 @@ class Dashboard:
 
     def _reset(self) -> None:
         model, self._is_resetting = self._model, True
-        self._splits = model.splits_of(usable := ~model.having(Status.PARKED))
-        self.size.max, self.size.value = int(usable.sum()), len(model.node_ids)
+        self._splits = model.splits_of(model.usable)
+        self.size.max, self.size.value = len(model.usable), len(model.node_ids)
         alpha = max(model.solution.alpha, 1e-12)
         self.ridge.min, self.ridge.max, self.ridge.value = -40, 40, alpha
         self.ridge.min, self.ridge.max = np.log10(alpha) - _DECADES, np.log10(alpha) + _DECADES
@@ -134,7 +134,7 @@ class Dashboard:
         self.curve.value = curve_svg(sizes, errors, size)
         self.score.value = (
             f"Validation RMSE <b>{errors[sizes == size][0]:.5g}</b> ({method}) "
-            f"with {size:,} nodes, on {self._model.n_rows:,} rows"
+            f"with {size:,} nodes and alpha {alpha:.3g}, on {self._model.n_rows:,} rows"
         )
 
     @contextmanager

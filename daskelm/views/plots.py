@@ -87,6 +87,7 @@ class Plots:
         ends = edges[used[0]], edges[used[-1] + 1]
         ax.plot(ends, ends, color="tab:red", linewidth=1)
         ax.set(xlim=ends, ylim=ends, aspect="equal")
+        ax.locator_params(nbins=4)
         return ax
 
     def confusion(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
