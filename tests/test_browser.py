@@ -83,7 +83,7 @@ def test_sliders_and_adding_nodes(notebook, tmp_path, store, n_rows, cv):
 
 
 def _answer_time(page, curve):
-    """Milliseconds from a key press to the new score, which follows the curve, measured in the page."""
+    """Milliseconds from a key press to the new score, which is sent after the curve."""
     curve.evaluate("""svg => { window.answer = new Promise(resolve => {
         let start;
         const once = {capture: true, once: true};

@@ -22,7 +22,7 @@ def examples_in(page):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("page", filter(examples_in, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*filter(examples_in, PAGES)], ids=lambda page: page.stem)
 def test_a_page_s_examples(page, daskelm):
     plt.switch_backend("agg")
     names = {}
