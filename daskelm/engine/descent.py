@@ -34,7 +34,7 @@ class Pace:
     local_steps: int  # the most between two merges
 
 
-def deal(writer: Writer, index: int, rows: Rows) -> tuple[StoredSegment, ...]:
+def deal(writer: Writer, index: int, rows: Rows, moments: object) -> tuple[StoredSegment, ...]:
     """A part's rows at random into small segments, from which well-mixed shards can be made."""
     n_buckets = -(-sum(column.nbytes for column in rows.columns().values()) // _BUCKET_BYTES)
     order = np.random.default_rng(index).permutation(len(rows))

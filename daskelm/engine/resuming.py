@@ -19,6 +19,7 @@ from daskelm.inputs.identity import content_digest
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.source import Source
 from daskelm.numerics.arrays import HostArray
+from daskelm.numerics.scaling import Moments
 from daskelm.numerics.summary import Folds, Summary
 from daskelm.store import checkpoints
 from daskelm.store.items import Item, Writer
@@ -45,12 +46,14 @@ class Copier:
         """The source, reading from the store those parts of unchanged files that it holds."""
         notes = (self.earlier.get(f"{self.fingerprint}:{i}") for i in range(len(source.parts)))
         parts = (
-            _Copied(self._segments(note), note["n_skipped"]) if note else part
+            _Copied(self._segments(note), note["n_skipped"], note.get("moments")) if note else part
             for part, note in zip(source.parts, notes, strict=True)
         )
         return replace(source, parts=tuple(parts))
 
-    def __call__(self, index: int, rows: Rows) -> tuple[StoredSegment, ...]:
+    def __call__(
+        self, index: int, rows: Rows, moments: Moments | None
+    ) -> tuple[StoredSegment, ...]:
         rows = rows.with_identities()
         part = f"{self.fingerprint or content_digest(rows)}:{index}"
         if note := self.earlier.get(part):
@@ -59,6 +62,8 @@ class Copier:
                 return segments
         segments = write_segments(rows, self.writer)
         note = {"segments": [s.to_json() for s in segments], "n_skipped": rows.n_skipped}
+        if self.fingerprint and moments:
+            note["moments"] = [np.asarray(value).tolist() for value in vars(moments).values()]
         checkpoints.save(self.writer, _ROWS, note | {"part": part})
         return segments
 
@@ -70,7 +75,13 @@ class Copier:
 class _Copied:
     segments: tuple[StoredSegment, ...]
     n_skipped: int
+    noted: list[Any] | None
     chunk_keys = ()
+
+    @property
+    def moments(self) -> Moments | None:
+        """Which spare the scan most of its work."""
+        return Moments(self.noted[0], *np.array(self.noted[1:])) if self.noted else None
 
     @property
     def n_rows(self) -> int:

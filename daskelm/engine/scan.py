@@ -20,6 +20,7 @@ from daskelm.numerics.scaling import Moments
 from daskelm.numerics.sparse import SparseRows
 
 _LARGEST = 1e60
+Keeper = Callable[[int, Rows, Moments | None], tuple[Any, ...]]  # makes a numbered part's segments
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Scan:
     schema: Schema
     by_class: bool = False  # class weights will be applied to the moments afterwards
     sample_size: int = 0
-    keep: Callable[[int, Rows], tuple[Any, ...]] | None = None  # a numbered part as segments
+    keep: Keeper | None = None
     samples_by_identity: bool = False
     finds_extent: bool = False
     counts_categories: bool = False
@@ -82,13 +83,13 @@ class Scan:
             rows = visit.read()
             position = None if self.samples_by_identity else visit.index << 40
             found = replace(found, sample=found.sample.adding(rows, position))
-            found += self._examine(visit.index, rows)
+            found += self._examine(visit.index, rows, getattr(visit.part, "moments", None))
         return found
 
     def merge(self, first: Findings, second: Findings) -> Findings:
         return first + second
 
-    def _examine(self, index: int, rows: Rows) -> Findings:
+    def _examine(self, index: int, rows: Rows, known: Moments | None) -> Findings:
         digests = (content_digest(rows) if len(rows) else "",) if self.digests else ()
         found = Findings(counts=(len(rows),), n_skipped=rows.n_skipped, digests=digests)
         if not len(rows):
@@ -101,11 +102,11 @@ class Scan:
         )
         folds = _few(None if rows.fold is None else np.unique(rows.fold), MAX_FOLDS, "folds")
         measures = self.measures_targets and task == "regression"
-        has_gaps = bool(kinds) and bool(np.isnan(rows.x).any())
+        has_gaps = bool(kinds) and bool(np.isnan(rows.x.min()))
         groups: Iterable[tuple[Any, Rows]] = [(None, rows)]
         if self.by_class and classes is not None:
-            groups = ((label.item(), rows[rows.y == label]) for label in classes)
-        moments = {label: Moments.of(g.x, g.weight, has_gaps=has_gaps) for label, g in groups}
+            groups, known = ((label.item(), rows[rows.y == label]) for label in classes), None
+        moments = {c: known or Moments.of(g.x, g.weight, has_gaps=has_gaps) for c, g in groups}
         _require_moderate(rows, moments.values(), task)
         counted = [
             i for i, kind in enumerate(kinds) if kind == "category" and self.counts_categories
@@ -120,7 +121,7 @@ class Scan:
             classes=classes,
             fold_labels=folds,
             weight_range=(1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max()),
-            segments=self.keep(index, rows) if self.keep else (),
+            segments=self.keep(index, rows, moments.get(None)) if self.keep else (),
         )
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import dask
 import numpy as np
@@ -16,7 +16,7 @@ from daskelm.engine.descent import Pace
 from daskelm.engine.memory import require_disk
 from daskelm.engine.progress import displayed_by, silently, track
 from daskelm.engine.reduction import current_client, parallelism, run_pass
-from daskelm.engine.scan import Findings, Scan
+from daskelm.engine.scan import Findings, Keeper, Scan
 from daskelm.errors import ConvergenceError, InputError
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
@@ -84,7 +84,7 @@ class Training:
     def _scan(self, table: Table, writer: Writer | None, stack: ExitStack) -> Findings:
         size = (table.n_rows or np.inf) * table.n_features * 4
         source = table.source(4 * parallelism() if size > 2**24 else 1)
-        keep: Callable[[int, Rows], tuple[Any, ...]] = _as_they_are
+        keep: Keeper = _as_they_are
         if size > _HELD_BYTES or (current_client() and not source.in_memory):
             if writer is None:
                 parent = dask.config.get("temporary-directory", None)
@@ -176,7 +176,7 @@ def _has_blown_up(network: Perceptron, loss: float, earlier: list[float]) -> boo
     return not (loss <= max(limit, 1e-3) and all(np.isfinite(p).all() for p in network.parameters))
 
 
-def _as_they_are(_: int, rows: Rows) -> tuple[Rows]:
+def _as_they_are(index: int, rows: Rows, moments: object) -> tuple[Rows]:
     return (rows,)
 
 

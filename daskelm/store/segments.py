@@ -140,7 +140,7 @@ def is_committable(part: object) -> TypeGuard[StoredSegment]:
     return isinstance(part, StoredSegment) and part.picked is None
 
 
-def hold(_: int, rows: Rows) -> tuple[HeldSegment]:
+def hold(index: int, rows: Rows, moments: object) -> tuple[HeldSegment]:
     """A copy of a part, since the caller's arrays may change."""
     return (HeldSegment(Rows.join([rows.with_identities()])),)
 
