@@ -4,10 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from daskelm.estimators.classifier import ELMClassifier
-    from daskelm.estimators.loading import load
-    from daskelm.estimators.mlp import MLPClassifier, MLPRegressor
-    from daskelm.estimators.regressor import ELMRegressor
+    from daskelm.estimators.public import (
+        ELMClassifier,
+        ELMRegressor,
+        MLPClassifier,
+        MLPRegressor,
+        load,
+    )
     from daskelm.files.opening import read
     from daskelm.model.verification import verify
 
@@ -23,12 +26,7 @@ __all__ = [
 __version__ = "0.1.0"
 
 # Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
-_HOMES = {
-    "ELMClassifier": "estimators.classifier",
-    "ELMRegressor": "estimators.regressor",
-    "MLPClassifier": "estimators.mlp",
-    "MLPRegressor": "estimators.mlp",
-    "load": "estimators.loading",
+_HOMES = dict.fromkeys(__all__, "estimators.public") | {
     "read": "files.opening",
     "verify": "model.verification",
 }

@@ -116,6 +116,15 @@ def test_help_imports_no_heavy_library():
     assert not {"numpy", "dask", "sklearn"} & set(result.stderr.split())
 
 
+def test_commands_do_without_scikit_learn(tmp_path):
+    x, y = regression()
+    write_group(tmp_path / "data.zarr", x=x, y=y)
+    for line in ["fit data.zarr --target y --model model.zarr --nodes 20", "tune model.zarr"]:
+        command = [sys.executable, "-X", "importtime", "-m", "daskelm", *line.split()]
+        result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+        assert {"numpy", "sklearn"} & set(result.stderr.split()) == {"numpy"}
+
+
 def test_the_demo_shows_progress_on_a_terminal():
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "DASK_NUM_WORKERS": "1"}

@@ -5,7 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
@@ -22,7 +22,6 @@ def chunkings(draw, size):
     return tuple(np.diff([0, *cuts, size]).tolist())
 
 
-@settings(max_examples=30)
 @given(chunkings(300), chunkings(300), st.sampled_from([(6,), (2, 4), (1,) * 6]), st.booleans())
 def test_chunking_is_irrelevant(x_rows, y_rows, columns, weighted):
     """Including empty chunks, chunks of columns, and X and y chunked differently."""
@@ -197,15 +196,17 @@ def test_a_parabola():
     assert ELMRegressor(50).fit(x, x[:, 0] ** 2).score(x, x[:, 0] ** 2) > 0.9999
 
 
-def test_auto_alpha_minimises_the_modified_gcv():
+@pytest.mark.parametrize(("kind", "cost"), [(ELMRegressor, 1.4), (ELMClassifier, 1.1)])
+def test_auto_alpha_minimises_the_modified_gcv(kind, cost):
     x, y = regression(400, noise=0.6)
-    model = ELMRegressor(120).fit(x, y)
+    y = y > np.median(y) if kind is ELMClassifier else y
+    model = kind(120).fit(x, y)
     h = model.hidden(x)
     spectrum = np.linalg.svd(h - h.mean(axis=0), compute_uv=False) ** 2
 
     def gcv(alpha):
         squares = np.sum((Ridge(alpha=alpha).fit(h, y).predict(h) - y) ** 2)
-        return squares / (1 - 1.4 * np.sum(spectrum / (spectrum + alpha)) / len(x)) ** 2
+        return squares / (1 - cost * np.sum(spectrum / (spectrum + alpha)) / len(x)) ** 2
 
     assert gcv(model.alpha_) <= 1.002 * min(map(gcv, np.geomspace(1e-6, 1e4, 101)))
 

@@ -31,7 +31,7 @@ class Updates(RuleBasedStateMachine):
         self.folder, self.n_stores = Path(tempfile.mkdtemp()), 0
         self.x, self.y = classification(N_ROWS) if classes else regression(N_ROWS, n_targets=2)
         self.weight = 1 + np.arange(N_ROWS) % 3 * 0.5 if weighted else None
-        self.chunk, self.learned = chunk, np.arange(N_ROWS) < 300
+        self.chunk, self.learned, self.was_guided = chunk, np.arange(N_ROWS) < 300, False
         self.store = self.folder / "model.zarr" if keep else None
         self.has_rows, self.active, self.parked = (
             keep in ("inputs", "hidden"),
@@ -95,6 +95,7 @@ class Updates(RuleBasedStateMachine):
             self.model.tune()
         elif choice == "grow":
             self.model.grow(len(self.active) + 4, **self.training_rows(), step=2)
+            self.was_guided |= self.model.statistics_.sizes["fold"] == 2
         else:
             self.parked |= self.active - set(self.model.prune(-(-len(self.active) // 2)).node_ids_)
         self.active = set(self.model.node_ids_)
@@ -143,10 +144,12 @@ class Updates(RuleBasedStateMachine):
         assert not self.active & self.parked
         assert self.model.n_samples_seen_ == self.learned.sum()
         assert_is_ridge(self.model, np.asarray(x), y, weight)
-        cv = self.model.cv
-        fresh = type(self.model)(1, cv=cv).fit(self.x[self.learned], y, weight)
+        x = self.x[self.learned]
+        fresh = type(self.model)(1, cv=self.model.cv).fit(x, y, weight)
+        if self.was_guided:  # which splits a single fold in two
+            fresh.add_nodes(1, x, y, weight, init="guided")
         np.testing.assert_allclose(self.model.statistics_.weight, fresh.statistics_.weight)
 
 
 TestUpdates = Updates.TestCase
-TestUpdates.settings = settings(max_examples=40, stateful_step_count=14)
+TestUpdates.settings = settings(stateful_step_count=14)

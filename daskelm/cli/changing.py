@@ -115,9 +115,9 @@ COMMANDS = (
 
 
 def _open(model: str, device: str = "cpu", *, takes_mlp: bool = False) -> Any:
-    from daskelm import load
+    from daskelm.estimators.loading import load_plain
 
-    estimator = load(model, "r+", device=device)
+    estimator = load_plain(model, "r+", device=device)
     if not (takes_mlp or hasattr(estimator, "add_nodes")):
         raise InputError(f"{model} holds a perceptron, and this command is for ELMs.")
     estimator._solves_at_once = True

@@ -54,9 +54,9 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a model and store it."""
-    import daskelm
     from daskelm.cli import reports
     from daskelm.cli.data import infer_task, open_for_fit, remembered
+    from daskelm.estimators.loading import class_named
 
     if estimator not in ("elm", "mlp"):
         raise InputError(f"--estimator must be elm or mlp, not {estimator!r}.")
@@ -67,7 +67,6 @@ def fit(
     rows = open_for_fit(data, reading)
     chosen = task or infer_task(rows["y"])
     kind = estimator.upper() + ("Regressor" if chosen == "regression" else "Classifier")
-    learner = getattr(daskelm, kind)(random_state=seed)
     sizes = parse_numbers(layers, int) or (nodes and [nodes])
     size = (
         {"n_hidden": nodes} if estimator == "elm" and not layers else {"hidden_layer_sizes": sizes}
@@ -89,8 +88,9 @@ def fit(
         "batch_size": batch_size,
         "n_tasks": n_tasks,
         "max_iter": max_iter,
+        "random_state": seed,
     }
-    _configure(learner, {name: value for name, value in parameters.items() if value is not None})
+    learner = _configured(class_named(kind), parameters)
     if estimator == "mlp" and (keep != "auto" or reading.folds):
         raise InputError("--keep and --folds apply to an ELM only.")
     learner._reading, learner._share = remembered(reading), holdout and (holdout, 1)
@@ -102,13 +102,14 @@ def fit(
     reports.describe(learner, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
 
 
-def _configure(learner: Any, parameters: dict[str, Any]) -> None:
-    if strays := [name for name in parameters if name not in learner.get_params()]:
+def _configured(kind: Any, parameters: dict[str, Any]) -> Any:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    if strays := [name for name in given if name not in kind._parameter_names()]:
         option = {"hidden_layer_sizes": "layers", "class_weight": "balanced"}.get(
             strays[0], strays[0]
         )
         raise InputError(
-            f"--{option.replace('_', '-')} does not apply to an {type(learner).__name__}. Leave it "
+            f"--{option.replace('_', '-')} does not apply to an {kind._kind}. Leave it "
             "out, or change --estimator or --task."
         )
-    learner.set_params(**parameters)
+    return kind(**given)

@@ -23,13 +23,13 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a prediction for each row, in the order of the input."""
-    from daskelm import load
     from daskelm.cli.data import open_for_prediction
     from daskelm.cli.predictions import write
+    from daskelm.estimators.loading import load_plain
     from daskelm.files.opening import find_files
     from daskelm.files.writing import SUFFIXES
 
-    estimator = load(model, device=device)
+    estimator = load_plain(model, device=device)
     if output.resolve() in {Path(file.path).resolve() for file in find_files(data)}:
         raise InputError(f"{output} is part of the input, so it is never overwritten.")
     with replacing(output, SUFFIXES, overwrite=overwrite) as draft:
@@ -47,30 +47,30 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Measure R² and RMSE, or accuracy."""
-    from daskelm import load
     from daskelm.cli import reports
     from daskelm.cli.data import open_for_model
+    from daskelm.estimators.loading import load_plain
 
-    estimator = load(model, device=device)
+    estimator = load_plain(model, device=device)
     scores = reports.scores_on(estimator, open_for_model(estimator, data, reading))
     reports.print_score(scores, as_json=as_json)
 
 
 def info(model: Model, as_json: Json = False) -> None:
     """Describe a model and its store."""
-    from daskelm import load
     from daskelm.cli import reports
+    from daskelm.estimators.loading import load_plain
 
-    reports.describe(load(model), as_json=as_json)
+    reports.describe(load_plain(model), as_json=as_json)
 
 
 def save(
     model: Model, output: Annotated[str, Argument(metavar="OUTPUT")], overwrite: Overwrite = False
 ) -> None:
     """Copy a model without its training rows."""
-    from daskelm import load
+    from daskelm.estimators.loading import load_plain
 
-    load(model).save(output, overwrite=overwrite)
+    load_plain(model).save(output, overwrite=overwrite)
     print(f"Saved {output}, with no training rows")
 
 
@@ -92,14 +92,14 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a page about a model, with its plots."""
-    from daskelm import load
     from daskelm.cli.data import open_for_model
+    from daskelm.estimators.loading import load_plain
     from daskelm.views.report import report_html
 
-    estimator = load(model)
+    estimator = load_plain(model)
     with replacing(output, [".html"], overwrite=overwrite) as draft:
         rows = open_for_model(estimator, data, reading) if data else None
-        page = report_html(Path(model).name, estimator._repr_html_(), estimator.plot, rows)
+        page = report_html(Path(model).name, estimator._as_html(), estimator.plot, rows)
         draft.write_text(page, "utf-8")
     print(f"Wrote {output}")
 
@@ -111,10 +111,10 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, to serve it without daskelm."""
-    from daskelm import load
+    from daskelm.estimators.loading import load_plain
 
     with replacing(output, [".onnx"], overwrite=overwrite) as draft:
-        draft.write_bytes(load(model).to_onnx(dtype).SerializeToString())
+        draft.write_bytes(load_plain(model).to_onnx(dtype).SerializeToString())
     print(f"Wrote {output}")
 
 

@@ -1,16 +1,15 @@
 """Data-parallel training: each round, tasks descend on rows of their own, and are averaged."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import zip_longest
 from operator import add
-from typing import Any
 
 import numpy as np
 
 from daskelm.engine.graphs import Visit
-from daskelm.engine.reduction import run_pass
+from daskelm.engine.reduction import Errand, run_pass
 from daskelm.inputs.chunking import PART_BYTES
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
@@ -42,18 +41,6 @@ def deal(writer: Writer, index: int, rows: Rows, moments: object) -> tuple[Store
     return tuple(write_segment(rows[np.sort(bucket)], writer) for bucket in buckets)
 
 
-@dataclass(frozen=True)
-class Stint:
-    """One task's batches in one round."""
-
-    batches: Callable[[Perceptron], Iterator[Batch]]
-    n_rows = None  # so that each is a task of its own
-    chunk_keys = ()
-
-    def read(self, *chunks: Any) -> Any:
-        return self.batches
-
-
 def rounds_in_memory(examples: Batch, pace: Pace, random: np.random.Generator) -> Iterator[Source]:
     """One epoch. The tasks split each step's rows between them."""
     steps = np.array_split(
@@ -61,7 +48,7 @@ def rounds_in_memory(examples: Batch, pace: Pace, random: np.random.Generator) -
     )
     for some in _evenly(len(steps), pace.local_steps):
         stints = (
-            Stint(partial(_picked, examples, [step[task :: pace.n_tasks] for step in steps[some]]))
+            Errand(partial(_picked, examples, [step[task :: pace.n_tasks] for step in steps[some]]))
             for task in range(pace.n_tasks)
         )
         yield Source(tuple(stints), 1, in_memory=True)
@@ -80,13 +67,14 @@ def rounds_on_disk(
         n_steps, seed = -(-longest // pace.batch_size), int(random.integers(2**63))
         for some in _evenly(n_steps, pace.local_steps):
             stints = (
-                Stint(partial(_from_shard, shard, schema, seed, n_steps, some))
+                Errand(partial(_from_shard, shard, schema, seed, n_steps, some))
                 for shard in shards[group]
             )
             yield Source(tuple(stints), 1)
 
 
 def descend(descent: Descent, pace: Pace, stints: Source) -> Descent:
+    """One round. Each stint gives a task its batches, as the network takes them."""
     return run_pass(_Round(descent, pace), stints, "Training")
 
 
@@ -97,10 +85,8 @@ class _Round:
 
     def run(self, visits: Iterator[Visit]) -> Descent:
         rates = self.pace.learning_rate, self.pace.momentum, self.pace.alpha
-        stints = (visit.part for visit in visits if isinstance(visit.part, Stint))
-        return reduce(
-            add, (self.start.after(s.batches(self.start.network), *rates) for s in stints)
-        )
+        stints = (visit.part.work for visit in visits if isinstance(visit.part, Errand))
+        return reduce(add, (self.start.after(s(self.start.network), *rates) for s in stints))
 
     def merge(self, first: Descent, second: Descent) -> Descent:
         return first + second

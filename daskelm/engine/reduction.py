@@ -53,23 +53,25 @@ def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = No
 
 def run_each(actions: Sequence[Callable[[], R]], label: str, *, locally: bool = False) -> list[R]:
     """Independent pieces of work, wherever passes run. Their results come back in order."""
-    source = Source(tuple(map(_Action, actions)), 1, in_memory=locally)
+    source = Source(tuple(map(Errand, actions)), 1, in_memory=locally)
     return run_pass(_RunEach(), source, label)
 
 
 @dataclass(frozen=True)
-class _Action:
-    act: Callable[[], Any]
+class Errand:
+    """A part that is some work, not rows."""
+
+    work: Callable[..., Any]
     n_rows = None  # so that each is a task of its own
     chunk_keys = ()
 
     def read(self, *chunks: Any) -> Any:
-        return self.act()
+        return self.work
 
 
 class _RunEach:
     def run(self, visits: Any) -> list[Any]:
-        return [visit.part.read() for visit in visits]
+        return [visit.part.work() for visit in visits]
 
     def merge(self, first: list[Any], second: list[Any]) -> list[Any]:
         return first + second

@@ -16,15 +16,8 @@ from daskelm.model.settings import checked_amount, checked_choice
 from daskelm.numerics.arrays import Floats
 
 
-class ELMClassifier(Classification, ELM):
-    """An Extreme Learning Machine fitted to each class's indicator, as `RidgeClassifier` is.
-
-    y holds labels of any one type or, for multilabel targets, a column of 0 and 1 for each label.
-    The parameters are those of `ELMRegressor`, and
-
-    class_weight : None, "balanced" or a dict from label to weight. The first fit fixes the
-        weights, and a class that appears later has weight 1.
-    """
+class PlainELMClassifier(Classification, ELM):
+    _kind = "ELMClassifier"
 
     def __init__(
         self,

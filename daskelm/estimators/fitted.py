@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import signature
 from numbers import Real
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-from sklearn.utils import estimator_html_repr
 
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.engine.scoring import Tally
@@ -34,7 +33,8 @@ PathLike: TypeAlias = str | os.PathLike[str]
 M = TypeVar("M", Model, MlpModel)
 
 
-class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
+class Fitted(Generic[M]):
+    _kind: str  # the public class's name, which stores record
     _labels: bool  # whether y holds classes
     _fitted: Any
     _commit: Commit | None = None  # the store's state that the model was read from or wrote
@@ -45,25 +45,14 @@ class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
     @property
     def _model(self) -> M:
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {self._kind} is not fitted yet. Call fit first.")
         model: M = self._fitted
         return model
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickles and copies are whole models that know of no store."""
-        state = dict(super().__getstate__())
-        if self.__sklearn_is_fitted__():
-            detached = self._fitted.detached(keep_buffer=True)
-            state |= {"_fitted": detached, "_commit": None, "_writes": False}
-        return state
 
     @property
     def n_features_in_(self) -> int:
@@ -99,14 +88,6 @@ class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
         """An `onnx.ModelProto` from "X" to "prediction" and, for classes, "probability"."""
         return export.to_onnx(self._model, checked_choice(dtype, "dtype", ["float32", "float64"]))
 
-    def _repr_html_(self) -> str:
-        if not self.__sklearn_is_fitted__():
-            return str(estimator_html_repr(self))
-        return model_html(type(self).__name__, self._model, self._commit)
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"text/plain": repr(self), "text/html": self._repr_html_()}
-
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model, without any training rows, to a new store."""
         root, model = folder_at(path), self._model
@@ -117,6 +98,9 @@ class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
             )
         light = model.detached(keep_buffer=False)
         persistence.create(root, lambda _: light, self._description(), overwrite=overwrite)
+
+    def _as_html(self) -> str:
+        return model_html(self._kind, self._model, self._commit)
 
     def _start(
         self, make: Callable[[Writer | None], M], store: PathLike | None, overwrite: bool
@@ -148,7 +132,7 @@ class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
         return Schema(task, table.y_shape, features.columns, name_of(y)), table
 
     def _features(self, X: Any) -> Features:
-        return as_features(X, None, self._model.schema.columns, type(self).__name__)
+        return as_features(X, None, self._model.schema.columns, self._kind)
 
     def _table(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Table:
         schema = self._model.schema
@@ -166,16 +150,15 @@ class Fitted(BaseEstimator, Generic[M]):  # type: ignore[misc]
     def _description(self) -> dict[str, Any]:
         """The class and its parameters as JSON. One with no such form goes back to its default."""
         parameters = {}
-        for name, value in self.get_params(deep=False).items():
-            try:
-                parameters[name] = _plain(value)
-            except TypeError:
-                continue
-        return {"class": self._stored_as, "parameters": parameters, "reading": self._reading}
+        for name in self._parameter_names():
+            with suppress(TypeError):
+                parameters[name] = _plain(getattr(self, name))
+        return {"class": self._kind, "parameters": parameters, "reading": self._reading}
 
-    @property
-    def _stored_as(self) -> str:
-        return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("daskelm."))
+    @classmethod
+    def _parameter_names(cls) -> list[str]:
+        """Without those of a user's subclass, which `load` could not give to ours."""
+        return sorted(signature(next(c for c in cls.__mro__ if "_kind" in vars(c))).parameters)
 
 
 def _plain(value: Any) -> Any:

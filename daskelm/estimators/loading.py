@@ -1,31 +1,33 @@
 """Open a store as the estimator that wrote it."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from daskelm.estimators.classifier import ELMClassifier
-from daskelm.estimators.fitted import PathLike
-from daskelm.estimators.mlp import MLPClassifier, MLPRegressor
-from daskelm.estimators.regressor import ELMRegressor
+from daskelm.estimators.classifier import PlainELMClassifier
+from daskelm.estimators.fitted import Fitted, PathLike
+from daskelm.estimators.mlp import PlainMLPClassifier, PlainMLPRegressor
+from daskelm.estimators.regressor import PlainELMRegressor
 from daskelm.model import persistence
 from daskelm.model.settings import checked_choice
 from daskelm.numerics.devices import backend_for
 from daskelm.store.folders import folder_at
 
-_CLASSES = {
-    kind.__name__: kind for kind in (ELMClassifier, ELMRegressor, MLPClassifier, MLPRegressor)
-}
+_PLAIN = PlainELMRegressor, PlainELMClassifier, PlainMLPRegressor, PlainMLPClassifier
 
 
-def load(path: PathLike, mode: str = "r", *, device: Any = "cpu") -> Any:
-    """Open a model. Nothing is unpickled and no stored code is run.
+def class_named(kind: str, classes: Iterable[type[Fitted[Any]]] = _PLAIN) -> Any:
+    return {each._kind: each for each in classes}[kind]
 
-    With mode "r" the store is never written, and updates stay in memory. With "r+" each update
-    is committed to it.
-    """
+
+def load_plain(path: PathLike, mode: str = "r", device: Any = "cpu") -> Any:
+    return load_as(_PLAIN, path, mode, device)
+
+
+def load_as(classes: Iterable[type[Fitted[Any]]], path: PathLike, mode: str, device: Any) -> Any:
     writes = checked_choice(mode, "mode", ["r", "r+"]) == "r+"
     stored = persistence.open_latest(folder_at(path), backend_for(device))
     parameters = {name: _restored(name, v) for name, v in stored.estimator["parameters"].items()}
-    estimator = _CLASSES[stored.estimator["class"]](**parameters)
+    estimator = class_named(stored.estimator["class"], classes)(**parameters)
     if hasattr(estimator, "device"):
         estimator.device = device
     estimator._fitted, estimator._commit, estimator._writes = stored.model, stored.commit, writes

@@ -68,15 +68,16 @@ class MLP(Fitted[MlpModel]):
     def from_elm(cls, model: Any, **parameters: Any) -> Self:
         """A perceptron that predicts as the fitted ELM does. Its `fit` goes on from there."""
         if not isinstance(model, ELM) or model._labels != cls._labels:
-            raise InputError(f"from_elm needs a fitted {cls.__name__.replace('MLP', 'ELM')}.")
+            raise InputError(f"from_elm needs a fitted {cls._kind.replace('MLP', 'ELM')}.")
         start, rate = perceptron.from_elm(model._model)
         own: dict[str, Any] = {
+            "hidden_layer_sizes": (len(model.node_ids_),),
+            "warm_start": True,
             "activation": start.network.activations[0],
             "learning_rate": rate,
             "alpha": 0.0,
         }
-        estimator = cls((len(model.node_ids_),), warm_start=True, **own)
-        estimator.set_params(**parameters)
+        estimator = cls(**own | parameters)
         estimator._fitted, estimator._reading = start, model._reading
         return estimator
 
@@ -178,35 +179,12 @@ class MLP(Fitted[MlpModel]):
         return [*map(np.copy, hidden), last * network.unit + offset]
 
 
-class MLPRegressor(Regression, MLP):
-    """A multilayer perceptron, trained by gradient descent with momentum in several Dask tasks.
-
-    Each round, every task takes up to `local_steps` steps on rows of its own, and their weights
-    are averaged. Inputs are scaled and encoded as for an ELM; a linear output's targets are
-    standardised.
-
-    Parameters
-    ----------
-    hidden_layer_sizes : the units in each hidden layer.
-    activation : "sigmoid", "tanh", "relu" or "identity", or a list with one for each layer.
-    output_activation : one of those; by default, what suits the task and the loss.
-    loss : "squared_error" or "cross_entropy"; by default, what suits the task.
-    learning_rate : the step on the mean gradient. It is halved if an epoch blows up.
-    momentum : the share of the last step that is added to the next.
-    alpha : the L2 penalty: alpha · W is added to the mean gradient.
-    batch_size : the most rows in one task's step.
-    n_tasks : by default, as many as the cores and the rows repay, up to 8.
-    local_steps : the most steps between two merges.
-    max_iter : the most epochs.
-    tol, n_iter_no_change : stop after that many epochs that lower the loss by less than that share.
-    scaling : "standard", None or (mean, scale).
-    warm_start : whether `fit` goes on from the present weights.
-    random_state : the seed of the first weights and of the shuffling.
-    """
+class PlainMLPRegressor(Regression, MLP):
+    _kind = "MLPRegressor"
 
 
-class MLPClassifier(Classification, MLP):
-    """A multilayer perceptron with an output for each class, and `MLPRegressor`'s parameters."""
+class PlainMLPClassifier(Classification, MLP):
+    _kind = "MLPClassifier"
 
     def partial_fit(  # type: ignore[override]
         self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None

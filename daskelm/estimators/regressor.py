@@ -8,31 +8,8 @@ from daskelm.model import prediction
 from daskelm.numerics.arrays import Floats
 
 
-class ELMRegressor(Regression, ELM):
-    """An Extreme Learning Machine: a fixed hidden layer H = g(XW + b), and ridge regression on it.
-
-    Minimises Σ w‖t - hβ - c‖² + alpha‖β‖², as scikit-learn's `Ridge` would on `hidden(X)`.
-
-    Parameters
-    ----------
-    n_hidden : the number of hidden nodes.
-    activation : "tanh", "sigmoid", "relu", "fourier", "rbf" or "identity".
-    init : how the nodes are drawn: "random", "normal", "sobol", "ltdahp", or your own
-        (weights, biases), of shapes (feature, node) and (node,), which also set the number.
-    weight_scale : multiplies the hidden weights; larger values give steeper or narrower nodes.
-    direct_links : whether the scaled inputs are nodes too (RVFL).
-    n_thresholds : the nodes along each direction, for init="ltdahp".
-    alpha : the ridge, or "auto" to choose it from the statistics, again after each update.
-    reserve : spare nodes to summarise now, so that adding them later reads no rows.
-    cv : None, a number of folds, a splitter, or splits whose test sets partition the rows.
-    scaling : "standard", None or (mean, scale).
-    precision : "auto" (the fastest that costs no accuracy), "int8", "float32" or "float64".
-    solver : "cholesky", "cg", "admm", or "blocked" for a matrix too large for memory.
-    solver_options : for "cg", tol and max_iter; for "admm", also n_partitions, rho, relaxation
-        and restart.
-    device : "cpu" or "cuda".
-    random_state : the seed of the nodes.
-    """
+class PlainELMRegressor(Regression, ELM):
+    _kind = "ELMRegressor"
 
     @property
     def coef_(self) -> Floats:

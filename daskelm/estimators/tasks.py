@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 
 from daskelm.estimators.fitted import Fitted
 from daskelm.model import prediction
 from daskelm.numerics.arrays import HostArray
 
 
-class Regression(MultiOutputMixin, RegressorMixin, Fitted[Any]):  # type: ignore[misc]
+class Regression(Fitted[Any]):
     _labels = False
 
     def predict(self, X: Any) -> Any:
@@ -22,13 +21,8 @@ class Regression(MultiOutputMixin, RegressorMixin, Fitted[Any]):  # type: ignore
         return self._tally(X, y, sample_weight).r2
 
 
-class Classification(ClassifierMixin, Fitted[Any]):  # type: ignore[misc]
+class Classification(Fitted[Any]):
     _labels = True
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = tags.target_tags.multi_output = True
-        return tags
 
     @property
     def classes_(self) -> HostArray:

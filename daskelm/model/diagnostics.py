@@ -42,7 +42,7 @@ def spectrum(model: Model) -> Floats:
 def predicted_against_true(model: AnyModel, table: Table, target: int) -> tuple[Floats, Floats]:
     """Weights by (true, predicted) bin, and the bins' edges. The outer bins take all beyond."""
     _require(model, "regression")
-    mean, spread = _extent_of(model, target)
+    mean, spread = (values[target] for values in model.target_scaling)
     edges = mean + spread * np.linspace(-_MOST_SPREADS, _MOST_SPREADS, 3 * _VALUE_BINS + 1)
     count = partial(_count_values, model.network.outputs, target, edges)
     return _tabulate(model, table, count, (len(edges) - 1,) * 2), edges
@@ -66,13 +66,6 @@ def calibration(model: AnyModel, table: Table) -> Floats:
 def _require(model: AnyModel, task: str) -> None:
     if model.schema.task != task:
         raise InputError(f"That plot is for {task}, and this model is for {model.schema.task}.")
-
-
-def _extent_of(model: AnyModel, target: int) -> tuple[float, float]:
-    if not isinstance(model, Model):
-        return model.network.offset[target], model.network.unit[target]
-    fold = max(model.statistics.get(), key=lambda fold: fold.weight)
-    return fold.t_mean[target], np.sqrt(fold.tt[target, target] / fold.weight) or 1.0
 
 
 def _tabulate(

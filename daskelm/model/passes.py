@@ -29,7 +29,6 @@ from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, Limits, objection
 from daskelm.numerics.kernel import KernelPlan
 from daskelm.numerics.scaling import Moments, Scaling
 from daskelm.numerics.summary import Folds
-from daskelm.numerics.validation import Splits
 from daskelm.store.items import Writer
 from daskelm.store.segments import StoredSegment, as_source, is_committable
 
@@ -228,7 +227,7 @@ def without_hidden(model: Model) -> Model:
 
 
 def _objection(model: Model, folds: Folds, precision: Precision, limits: Limits) -> str | None:
-    return objection(Splits(folds, model.schema.spent_folds), precision, limits, model.backend)
+    return objection(model.as_splits(folds), precision, limits, model.backend)
 
 
 def _reporting(model: Model, failed: Precision, following: Precision, reason: str) -> Model:

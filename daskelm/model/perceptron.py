@@ -23,7 +23,7 @@ from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Source, Table
 from daskelm.model.passes import completed_schema, scaling_of
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import HostArray, spans
+from daskelm.numerics.arrays import Floats, HostArray, spans
 from daskelm.numerics.iterative import warn_unconverged
 from daskelm.numerics.kernel import Batch
 from daskelm.numerics.perceptron import SLOPES, Descent, Perceptron
@@ -43,6 +43,10 @@ class MlpModel:
     network: Perceptron
     n_rows: int
     losses: tuple[float, ...] = ()  # the mean cost in each epoch
+
+    @property
+    def target_scaling(self) -> tuple[Floats, Floats]:
+        return self.network.offset, self.network.unit
 
     def detached(self, *, keep_buffer: bool) -> "MlpModel":
         return self
@@ -154,9 +158,7 @@ def from_elm(elm: Model) -> tuple[MlpModel, float]:
     coef, intercept = solution.coef, solution.intercept
     offset, unit = np.zeros(schema.n_targets), np.ones(schema.n_targets)
     if schema.task == "regression":
-        (summary, *_) = sorted(elm.statistics.get(), key=lambda fold: -fold.weight)
-        spread = np.sqrt(np.diag(summary.tt) / summary.weight)
-        offset, unit = summary.t_mean, np.where(spread, spread, 1)
+        offset, unit = elm.target_scaling
         coef, intercept, last = coef / unit, (intercept - offset) / unit, "identity"
     else:
         coef, intercept = elm.sharpness * coef, elm.sharpness * (intercept - 0.5)

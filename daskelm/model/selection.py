@@ -82,7 +82,7 @@ def score_grid(splits: Splits, sizes: Integers, alphas: Floats, backend: Backend
     folds, total = splits.folds, splits.total
     if not splits.held_out:
         by_alpha = map_solves(
-            lambda a: gcv_sizes(total, sizes, a, backend), list(alphas), total.n_nodes
+            lambda a: gcv_sizes(splits, sizes, a, backend), list(alphas), total.n_nodes
         )
         return Scores(sizes, alphas, np.array(by_alpha).reshape(len(alphas), len(sizes)).T)
 

@@ -136,7 +136,17 @@ class Model:
         return tuple(fold.select(nodes) for fold in self.folds)
 
     def splits_of(self, nodes: Mask | Integers) -> Splits:
-        return Splits(self.folds_of(nodes), self.schema.spent_folds)
+        return self.as_splits(self.folds_of(nodes))
+
+    def as_splits(self, folds: Folds) -> Splits:
+        return Splits(folds, self.schema.spent_folds, self.schema.task != "regression")
+
+    @property
+    def target_scaling(self) -> tuple[Floats, Floats]:
+        """Each target's mean and spread, which is never 0. The heaviest fold speaks for all."""
+        fold = max(self.statistics.get(), key=lambda fold: fold.weight)
+        spread = np.sqrt(np.diag(fold.tt) / fold.weight)
+        return fold.t_mean, np.where(spread, spread, 1)
 
     @property
     def least_alpha(self) -> float:

@@ -23,7 +23,6 @@ from daskelm.numerics.quadrature import Spectrum
 from daskelm.numerics.ridge import solution_from
 from daskelm.numerics.summary import Summary
 from daskelm.numerics.uncertainty import fit_sharpness, left_out
-from daskelm.numerics.validation import Splits
 from daskelm.store.items import Writer
 from daskelm.store.segments import StoredSegment, as_source
 
@@ -83,7 +82,7 @@ def solve(model: Model, writer: Writer | None) -> Model:
             break
         near = alphas[np.abs(np.log(alphas / alpha)) < np.log(_REACH)] if is_auto else np.r_[alpha]
         squares = solution.residual.sum() * summary.weight + spectrum.added_squares(near)
-        best = best_index(gcv(squares, spectrum.freedom(near), summary))
+        best = best_index(gcv(squares, spectrum.freedom(near), model.as_splits((summary,))))
         freedom = float(spectrum.freedom(near)[best])
         if near[best] == alpha:
             break
@@ -140,7 +139,7 @@ def _first_guess(model: Model, summary: Summary, corner: Tile) -> float:
         first = replace(
             summary, h_mean=summary.h_mean[:size], hh=corner.read(), ht=summary.ht[:size]
         )
-        guess = choose_alpha(Splits((first,)), model.backend) * summary.n_nodes / size
+        guess = choose_alpha(model.as_splits((first,)), model.backend) * summary.n_nodes / size
     distances: Floats = np.abs(np.log(alphas / max(guess, alphas[0])))
     return float(alphas[distances.argmin()])
 

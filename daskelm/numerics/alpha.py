@@ -12,6 +12,8 @@ from daskelm.numerics.validation import Splits
 
 # Plain GCV picks far too small a ridge on some real tables; each degree of freedom counts more.
 _FREEDOM_COST = 1.4
+# A wild output costs a classifier one row at most, and it errs least with less shrinkage.
+_FREEDOM_COST_FOR_CLASSES = 1.1
 _EXPONENT_STEP = 0.25
 _EXPONENTS = np.arange(-44, 21) * _EXPONENT_STEP
 
@@ -37,7 +39,7 @@ def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[F
         coef, log_determinants[index] = reduced.solve(alpha, right)
         explained[index] = np.einsum("nt,nt->", coef, right + alpha * coef)
     freedom = total.n_nodes - _slope(log_determinants)
-    return alphas, gcv(total.tt.trace() - explained, np.maximum(freedom, 0), total)
+    return alphas, gcv(total.tt.trace() - explained, np.maximum(freedom, 0), splits)
 
 
 def grid_of(summary: Summary, least: float) -> Floats:
@@ -60,9 +62,10 @@ def mean_square(squares: Floats, summary: Summary) -> Floats:
     return mean
 
 
-def gcv(squares: Floats, freedom: Floats, summary: Summary) -> Floats:
-    """RSS / (1 - 1.4 df / N)², infinite where the model has too much freedom to be judged."""
-    spare = 1 - _FREEDOM_COST * freedom / summary.count
+def gcv(squares: Floats, freedom: Floats, splits: Splits) -> Floats:
+    """RSS / (1 - cost · df / N)², infinite where the model has too much freedom to be judged."""
+    summary, cost = splits.total, _FREEDOM_COST_FOR_CLASSES if splits.of_classes else _FREEDOM_COST
+    spare = 1 - cost * freedom / summary.count
     return np.where(spare > 0, mean_square(squares, summary) / np.maximum(spare, 1e-9) ** 2, np.inf)
 
 

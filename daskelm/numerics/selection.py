@@ -7,6 +7,7 @@ from daskelm.numerics.arrays import Floats, Integers
 from daskelm.numerics.backend import Backend
 from daskelm.numerics.ridge import factorise, held_out_squares, smallest_alpha
 from daskelm.numerics.summary import Summary
+from daskelm.numerics.validation import Splits
 
 
 def validate_sizes(
@@ -23,8 +24,9 @@ def validate_sizes(
     return squares
 
 
-def gcv_sizes(summary: Summary, sizes: Integers, alpha: float, backend: Backend) -> Floats:
+def gcv_sizes(splits: Splits, sizes: Integers, alpha: float, backend: Backend) -> Floats:
     """The GCV error of the ridge on each number of leading nodes."""
+    summary = splits.total
     factor = factorise(summary.hh, alpha, backend)
     if factor is None:
         return np.full(len(sizes), np.inf)
@@ -33,7 +35,7 @@ def gcv_sizes(summary: Summary, sizes: Integers, alpha: float, backend: Backend)
     coef = (inverse.T @ _leading(half, sizes)).reshape(len(half), len(sizes), -1)
     explained = np.cumsum((half**2).sum(axis=1))[sizes - 1] + alpha * (coef**2).sum(axis=(0, 2))
     freedom = sizes - alpha * np.cumsum(np.einsum("ij,ij->i", inverse, inverse))[sizes - 1]
-    return gcv(summary.tt.trace() - explained, freedom, summary)
+    return gcv(summary.tt.trace() - explained, freedom, splits)
 
 
 def _leading(half: Floats, sizes: Integers) -> Floats:

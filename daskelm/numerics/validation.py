@@ -15,6 +15,7 @@ R = TypeVar("R")
 class Splits:
     folds: Folds
     spent: tuple[int, ...] = ()  # nodes were chosen on these folds, so they would flatter a score
+    of_classes: bool = False  # the targets are indicators
 
     @cached_property
     def total(self) -> Summary:
