@@ -3,13 +3,20 @@
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import dask
 import dask.array as da
+import numpy as np
+import pandas as pd
+import polars as pl
+import xarray as xr
 from distributed import Client, LocalCluster
+from scipy.sparse import csr_array
 
 from benchmarks.timing import header, row, run_sections, scratch, seconds
-from daskelm import ELMRegressor, load
+from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read, verify
 from datasets import synthetic
 
 NODES = 600
@@ -19,6 +26,7 @@ SHAPES = [
     for n_features in (5, 90, 784)
     for n_targets in (1, 100)
 ]
+FEWER_SHAPES = [(1000, 30, 1), (100_000, 300, 1), (1_000_000, 30, 1)]
 OPERATIONS = ["fit", "with a store", "add 100", "remove", "1% more", "forget", "tune", "prune"]
 OPERATIONS += ["predict", "score", "save", "load"]
 CONTAINERS = {
@@ -29,13 +37,51 @@ CONTAINERS = {
 }
 
 
-def _in_python(folder, groups, container):
-    rows, more = ([container(group[name]) for name in "Xy"] for group in groups)
+def _frame(x, y, path):
+    return pd.DataFrame(x).add_prefix("x"), pd.Series(y, name="y")
+
+
+def _mixed(x, y, path):
+    """A third of the columns are categories, one is a date, and a tenth of the cells are empty."""
+    frame, y = _frame(x, y, path)
+    for name in frame.columns[: x.shape[1] // 3]:
+        frame[name] = np.array([*"abcd"])[frame[name].to_numpy().astype(int) % 4]
+    frame["x0"] = pd.to_datetime(np.abs(x[:, 0]) * 1e8, unit="s")
+    return frame.mask(np.abs(x * 1000 % 1) < 0.1), y
+
+
+def _in_file(suffix, x, y, path):
+    table, path = pl.from_pandas(pd.concat(_frame(x, y, path), axis=1)), path.with_suffix(suffix)
+    (table.write_csv if suffix == ".csv" else table.write_parquet)(path)
+    return read(path, "y")
+
+
+def _grid(x, y, path):
+    dims, shape = ("time", "lat", "lon"), (-1, 2, 5) if len(x) < 1000 else (-1, 25, 40)
+    variables = {f"x{i}": column for i, column in enumerate(x.T)} | {"y": y}
+    dataset = xr.Dataset({name: (dims, v.reshape(shape)) for name, v in variables.items()})
+    dataset.to_netcdf(path.with_suffix(".nc"))
+    return read(path.with_suffix(".nc"), "y")
+
+
+TABLES = {
+    "NumPy": lambda x, y, path: (x, y),
+    "pandas": _frame,
+    "pandas, mixed": _mixed,
+    "Polars": lambda x, y, path: (pl.from_numpy(x), y),
+    "sparse": lambda x, y, path: (csr_array(x * (np.abs(x * 1000 % 1) < 0.1)), y),
+    "Parquet": partial(_in_file, ".parquet"),
+    "CSV": partial(_in_file, ".csv"),
+    "NetCDF grid": _grid,
+}
+
+
+def _in_python(folder, rows, more):
     model, store = ELMRegressor(NODES), folder / "model.zarr"
 
     def predict():
         result = model.predict(rows[0])
-        return result.sum().compute() if isinstance(result, da.Array) else result
+        return result.sum().compute() if dask.is_dask_collection(result) else result
 
     return [
         lambda: model.fit(*rows),
@@ -74,7 +120,7 @@ def _by_command(folder, data):
     return [lambda a=line: subprocess.check_output([program, *a], cwd=folder) for line in lines]
 
 
-def operations(options):
+def arrays(options):
     """600 nodes, with default settings"""
     header("rows", "inputs", "targets", "interface", *OPERATIONS)
     for n_rows, *widths in options.shape or SHAPES:
@@ -91,14 +137,76 @@ def operations(options):
                     if name == "commands":
                         actions = _by_command(folder, data)
                     else:
-                        actions = _in_python(folder, groups, CONTAINERS[name])
-                    row(n_rows, *widths, name, *(f"{seconds(a)[0]:.2f}" for a in actions))
+                        pairs = ([CONTAINERS[name](group[n]) for n in "Xy"] for group in groups)
+                        actions = _in_python(folder, *pairs)
+                    row(n_rows, *widths, name, *_timed(actions))
+                    del actions  # with its rows
+
+
+def tables(options):
+    """The same on tables, grids and files, with one target"""
+    header("rows", "inputs", "interface", *OPERATIONS)
+    for n_rows, n_features, _ in options.shape or FEWER_SHAPES:
+        for name in options.interface or TABLES:
+            with scratch() as folder:
+                pairs = (
+                    TABLES[name](*synthetic.generate(n, n_features, seed=n), folder / str(n))
+                    for n in (n_rows, n_rows // 100)
+                )
+                row(n_rows, n_features, name, *_timed(_in_python(folder, *pairs)))
+
+
+def _features(folder, x, y):
+    labels = np.digitize(y, np.quantile(y, np.arange(1, 10) / 10))
+    model, classifier = ELMRegressor(NODES), ELMClassifier(NODES)
+    perceptron, store = MLPRegressor(), folder / "model.zarr"
+
+    def fit(**parameters):
+        return lambda: ELMRegressor(NODES, **parameters).fit(x, y)
+
+    return {
+        "fit": lambda: model.fit(x, y),
+        "weights": lambda: model.fit(x, y, 1 + labels),
+        "cv=5": fit(cv=5),
+        "relu": fit(activation="relu"),
+        "rbf": fit(activation="rbf"),
+        "fourier": fit(activation="fourier"),
+        "sobol": fit(init="sobol"),
+        "direct links": fit(direct_links=True),
+        "cg": fit(solver="cg"),
+        "10 classes": lambda: classifier.fit(x, labels),
+        "predict_proba": lambda: classifier.predict_proba(x),
+        'keep="hidden"': lambda: model.fit(x, y, store=store, keep="hidden"),
+        "return_std": lambda: model.predict(x, return_std=True),
+        "grow by 100": lambda: model.grow(NODES + 100),
+        "verify": lambda: verify(store),
+        "plot.predictions": lambda: model.plot.predictions(x, y),
+        "to_onnx": model.to_onnx,
+        "MLP, one epoch": lambda: perceptron.partial_fit(x, y),
+        "MLP, predict": lambda: perceptron.predict(x),
+    }
+
+
+def features(options):
+    """Other models and operations, from NumPy"""
+    shapes, columns = options.shape or FEWER_SHAPES, []
+    for shape in shapes:
+        with scratch() as folder:
+            actions = _features(folder, *synthetic.generate(*shape[:2]))
+            columns.append(_timed(actions.values()))
+    header("work", *(f"{n_rows:,} × {n_features}" for n_rows, n_features, _ in shapes))
+    for cells in zip(actions, *columns, strict=True):
+        row(*cells)
+
+
+def _timed(actions):
+    return [f"{seconds(action)[0]:.2f}" for action in actions]
 
 
 def _options(parser):
     parser.add_argument("--shape", type=int, nargs=3, action="append", help="rows inputs targets")
-    parser.add_argument("--interface", action="append", choices=[*CONTAINERS, "commands"])
+    parser.add_argument("--interface", action="append", choices=[*CONTAINERS, "commands", *TABLES])
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [operations], _options)
+    run_sections(__doc__, [arrays, tables, features], _options)

@@ -8,8 +8,9 @@ import zarr
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
+from zarr.codecs import BloscCodec, Crc32cCodec, GzipCodec
 
-from daskelm import ELMClassifier, ELMRegressor
+from daskelm import ELMClassifier, ELMRegressor, read
 from daskelm.inputs.dispatch import as_features
 from daskelm.inputs.slicing import read_rows
 from daskelm.inputs.source import Table
@@ -226,8 +227,29 @@ def test_the_seed_decides_the_nodes():
 
 @pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "<i2"])
 @pytest.mark.parametrize("rows", [slice(0, 250), slice(100, 130), slice(200, 250), slice(30, 70)])
-def test_uncompressed_chunks_read_as_zarr_reads_them(tmp_path, dtype, rows):
+@pytest.mark.parametrize("codec", [None, "auto", BloscCodec(), GzipCodec(), Crc32cCodec()])
+def test_chunks_read_as_zarr_reads_them(tmp_path, dtype, rows, codec):
     values = np.arange(750).reshape(250, 3).astype(dtype)
     values[:100] = 0  # which zarr does not write
-    array = zarr.create_array(tmp_path, name="a/b", data=values, chunks=(50, 3), compressors=None)
+    array = zarr.create_array(tmp_path, name="a/b", data=values, chunks=(50, 3), compressors=codec)
     np.testing.assert_array_equal(read_rows(array, rows), values[rows])
+
+
+@pytest.mark.parametrize("codec", [None, "auto"])
+def test_a_short_chunk_is_an_error(tmp_path, codec):
+    for name, height in {"whole": 50, "short": 40}.items():
+        values = np.ones((100, 3))
+        zarr.create_array(tmp_path / name, data=values, chunks=(height, 3), compressors=codec)
+    (tmp_path / "short/c/0/0").replace(tmp_path / "whole/c/0/0")
+    with pytest.raises(ValueError, match="reshape"):
+        read_rows(zarr.open_array(tmp_path / "whole"), slice(0, 30))
+
+
+def test_a_zarr_group_is_walked_and_not_held_in_chunks(tmp_path):
+    x, y = regression()
+    write_group(tmp_path / "data.zarr", x=x, y=y)
+    lazy_x, lazy_y = read(tmp_path / "data.zarr", "y")
+    model = ELMRegressor(20).fit(lazy_x, lazy_y)
+    assert not model._table(lazy_x, lazy_y).source(4).collections
+    assert_is_ridge(model, x, y)
+    assert_is_ridge(model.fit(lazy_x * 2, lazy_y[::-1]), x * 2, y[::-1])

@@ -4,14 +4,17 @@ from itertools import accumulate, pairwise
 from math import isnan, prod
 from typing import Any
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
 import numpy as np
 
 from daskelm.inputs.containers import Container, is_dask, is_on_disk, is_zarr
+from daskelm.inputs.slicing import read_rows
 from daskelm.numerics.sparse import SparseRows
 
 PART_BYTES = 30 * 2**20  # the allocator reuses blocks below 32 MiB instead of mapping them anew
 _PART_ROWS = 2**18
+_VIEWED: WeakValueDictionary[str, Container] = WeakValueDictionary()
 
 
 def row_bytes(array: Container) -> int:
@@ -59,20 +62,26 @@ def as_dask(array: Container, rows: int) -> Any:
     """A Dask array of whole rows, in chunks of about `rows` unless it already has its own."""
     import dask.array as da
 
-    if is_zarr(array):
-        height = max(1, rows // array.chunks[0]) * array.chunks[0]
-        return da.from_zarr(array, chunks=(height, *array.shape[1:]), name=_unique("zarr"))
     if is_dask(array):
         return array.rechunk(dict.fromkeys(range(1, array.ndim), -1), method="tasks")
     meta = np.empty((0,) * array.ndim, array.dtype)
+    if is_zarr(array):
+        chunks = (max(1, rows // array.chunks[0]) * array.chunks[0], *array.shape[1:])
+        name = f"zarr-{uuid4().hex}"  # Dask's own would stay the same when the data changes
+        _VIEWED[name] = array
+        return da.from_array(array, chunks, name, getitem=_whole_rows, meta=meta)
     return da.from_array(array, (rows, *array.shape[1:]), False, asarray=False, meta=meta)
+
+
+def zarr_behind(array: Container) -> Container | None:
+    """What `as_dask` made this from. A task can walk that, where it would have to hold chunks."""
+    return _VIEWED.get(array.name) if is_dask(array) else None
+
+
+def _whole_rows(array: Container, index: tuple[slice, ...]) -> Any:
+    return read_rows(array, index[0])
 
 
 def _evenly(start: int, stop: int, target: int) -> list[int]:
     n_runs = max(1, -(-(stop - start) // target))
     return [start + (stop - start) * run // n_runs for run in range(n_runs + 1)]
-
-
-def _unique(prefix: str) -> str:
-    # Dask's own name for a Zarr array stays the same when its data changes.
-    return f"{prefix}-{uuid4().hex}"

@@ -15,7 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
 from daskelm.errors import InputError
-from daskelm.inputs.chunking import most_rows
+from daskelm.inputs.chunking import most_rows, zarr_behind
 from daskelm.inputs.columns import Columns, as_numbers, kind_of, side_by_side, text_names
 from daskelm.inputs.containers import Container, as_container
 from daskelm.inputs.features import Check, Features, Labels, require_columns
@@ -51,8 +51,12 @@ def grid_features(data: Any, y: Any, expected: Columns | None, model: str) -> Fe
         kinds = [known.get(str(group[0]), k) for group, k in zip(groups, kinds, strict=True)]
     grid = _Grid.of(data, sample_dims, [*variables.values()], count)
     convert = partial(_convert, [*zip(map(repr, variables), kinds, strict=True)])
-    dtype = next(iter(variables.values())).dtype if len(kinds) == 1 else np.dtype(np.float64)
-    matrix = grid.flattened([*variables.values()], convert, (count,), dtype)
+    first, matrix = next(iter(variables.values())), None
+    dtype = first.dtype if len(kinds) == 1 else np.dtype(np.float64)
+    if kinds == ["number"] and positions is None:
+        matrix = grid.stored(first, (count,))
+    if matrix is None:
+        matrix = grid.flattened([*variables.values()], convert, (count,), dtype)
     if positions is not None:
         matrix, columns = matrix[:, positions], expected or columns
     return _GridFeatures(matrix, Check(columns, "refuse" if data.attrs.get(BARE) else "mask"), grid)
@@ -78,6 +82,12 @@ class _Grid:
             rows = max(1, rows // max(*chunks[dim], 1))
         along = {name: c.variable for name, c in data.coords.items() if {*c.dims} <= {*dims}}
         return cls(chunks, xr.Dataset(coords=along))
+
+    def stored(self, variable: Any, width: tuple[int, ...]) -> Container | None:
+        """The Zarr array of a variable that is rows of numbers as it stands."""
+        is_rows = [*self.chunks] == [*variable.dims[:1]] and variable.shape[1:] == width
+        is_plain = is_rows and variable.dtype.kind in "biuf" and variable.chunks
+        return zarr_behind(variable.data) if is_plain else None
 
     def flattened(
         self,
@@ -160,6 +170,8 @@ class _GridFeatures(Features):
             ) from None
         extra = [size for dim, size in data.sizes.items() if dim not in dims]
         width = (prod(extra),) if extra else ()
+        if (stored := self.grid.stored(data, width)) is not None:
+            return stored
         return self.grid.flattened([data], partial(_as_rows, width=width), width, data.dtype)
 
 
