@@ -1,6 +1,8 @@
 """Worker processes beside threads, resuming a killed fit, and the graph of a huge input."""
 
+import os
 import pickle
+import shutil
 import subprocess
 import sys
 import time
@@ -52,14 +54,22 @@ def resume(_):
         for index in range(60):
             x, y = synthetic.generate(100_000, seed=index)
             pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(folder / f"{index}.parquet")
-        program = Path(sys.executable).with_name("daskelm")
+        program, store = Path(sys.executable).with_name("daskelm"), folder / "model.zarr"
         fit = [program, "fit", folder / "*.parquet", "--target", "y", "--model"]
-        whole, _ = seconds(lambda: subprocess.check_output([*fit, folder / "whole.zarr"]))
-        with subprocess.Popen([*fit, folder / "model.zarr"]) as doomed:
-            time.sleep(0.8 * whole)
-            doomed.kill()
-        rest, _ = seconds(lambda: subprocess.check_output([*fit, folder / "model.zarr"]))
-    row(whole, rest, f"{rest / whole:.0%}")
+
+        def timed_fit():
+            os.sync()  # or the fit would wait for what was written before it
+            taken, _ = seconds(lambda: subprocess.check_output([*fit, store]))
+            shutil.rmtree(store)
+            return taken
+
+        for _ in range(3):
+            whole = timed_fit()
+            with subprocess.Popen([*fit, store]) as doomed:
+                time.sleep(0.8 * whole)
+                doomed.kill()
+            rest = timed_fit()
+            row(whole, rest, f"{rest / whole:.0%}")
 
 
 def graph(_):

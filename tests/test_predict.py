@@ -63,15 +63,16 @@ def test_many_rows_are_predicted_as_few_are():
     )
 
 
-def test_the_spread_is_a_gaussian_process_s():
+@pytest.mark.parametrize(("n_nodes", "precision"), [(30, "auto"), (300, "auto"), (300, "float32")])
+def test_the_spread_is_a_gaussian_process_s(n_nodes, precision):
     x, y = regression(200)
-    model = ELMRegressor(30, alpha=2.0).fit(x, y)
+    model = ELMRegressor(n_nodes, alpha=2.0, precision=precision).fit(x, y)
     x_new = 3 * regression(20, seed=1)[0]
     flat_intercept = DotProduct(1e3, "fixed")
     process = GaussianProcessRegressor(flat_intercept, alpha=2.0).fit(model.hidden(x), y)
     shape = np.sqrt(1 + process.predict(model.hidden(x_new), return_std=True)[1] ** 2 / 2.0)
     ratio = model.predict(x_new, return_std=True)[1] / shape
-    np.testing.assert_allclose(ratio, ratio.mean(), rtol=1e-5)
+    np.testing.assert_allclose(ratio, ratio.mean(), rtol=1e-5 if precision == "auto" else 1e-3)
 
 
 @pytest.mark.parametrize("n_rows", [1000, 20_000])

@@ -16,6 +16,8 @@ from daskelm.errors import InputError, require_extra
 
 QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
 _PRIVATE = "127.0.0.1:0"
+# Dask's default has workers return each freed tile to the system, and fault the next one in.
+_REUSE_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 @contextmanager
@@ -38,6 +40,7 @@ def running_on(options: Computing) -> Iterator[Any]:
             if options.cluster:
                 target = stack.enter_context(_queue(options.cluster, limit, stack))
             else:
+                stack.enter_context(dask.config.set(_REUSE_MEMORY))
                 target = stack.enter_context(_local(fewest, most, limit))
             target.scale(most) if fewest == most else target.adapt(minimum=fewest, maximum=most)
         yield stack.enter_context(Client(target))

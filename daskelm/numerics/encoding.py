@@ -31,7 +31,7 @@ class Census:
 
     @classmethod
     def of(cls, codes: Floats, counts: Integers | None = None) -> Self:
-        codes = np.nan_to_num(codes, nan=_NO_CATEGORY)
+        codes = _coded(codes)
         if counts is None:
             distinct, counts = np.unique(codes, return_counts=True)
         else:
@@ -104,16 +104,16 @@ class Encoding:
             extras[:, start : start + cycles.shape[1]] = cycles
             start += cycles.shape[1]
         for column in self.hashed:
-            codes = np.nan_to_num(x[:, column], nan=_NO_CATEGORY).astype(np.int64)
+            codes = _coded(x[:, column]).astype(np.int64)
             for bits in (codes, codes // HASH_BUCKETS):
                 extras[rows, start + bits % HASH_BUCKETS] += 0.5**0.5
             start += HASH_BUCKETS
-        for column, known in self._categories:
-            codes = np.nan_to_num(x[:, column], nan=_NO_CATEGORY)
-            places = np.searchsorted(known[:-1], codes)
-            extras[rows, start + places] = known[places] == codes
-            start += len(known)
+        # Comparing with every category costs little beside projecting the indicators.
+        indicators = _coded(x).take(self.owners, axis=1) == self.codes
+        extras[:, start : start + len(self.codes)] = indicators
 
-    @cached_property
-    def _categories(self) -> list[tuple[int, Floats]]:
-        return [(int(i), self.codes[self.owners == i]) for i in np.unique(self.owners)]
+
+def _coded(categories: HostArray) -> HostArray:
+    """With a code for a missing cell. All others are at least 0."""
+    coded: HostArray = np.fmax(categories, _NO_CATEGORY)
+    return coded

@@ -48,7 +48,7 @@ class Scaling:
         mean, inverse = self.mean[numeric], 1 / self.scale[numeric]
         if dtype == np.float32 and np.can_cast(x.dtype, dtype) and self.suits_float32:
             mean, inverse = mean.astype(dtype), inverse.astype(dtype)
-        for rows in spans(len(x), max(16, 2 * _TILE_VALUES // x.shape[1])):
+        for rows in spans(len(x), max(16, 2 * _TILE_VALUES // max(x.shape[1], self.n_features))):
             tile = dense(x[rows])
             if encoding is not None:
                 encoding.write_extras(tile, features[rows, len(mean) :])

@@ -38,9 +38,14 @@ class Leverage:
 
     def at(self, network: Network, x: HostArray) -> Floats:
         leverage = np.full(len(x), 1 / self.weight)
+        # An arithmetic below float64 was allowed only because HᵀH is well conditioned.
+        dtype = np.float32 if network.float32_is_safe else np.float64
+        triangle = [self.whitening[s, : s.stop].astype(dtype) for s in spans(network.n_nodes, 128)]
         for rows in spans(len(x), 1024):
-            white = (network.hidden(x[rows]) - self.h_mean) @ self.whitening.T
-            leverage[rows] += np.einsum("rn,rn->r", white, white)
+            h = np.subtract(network.hidden(x[rows]), self.h_mean).T.astype(dtype, copy=False)
+            for panel in triangle:
+                white = panel @ h[: panel.shape[1]]
+                leverage[rows] += np.einsum("nr,nr->r", white, white)
         return leverage
 
 
