@@ -110,7 +110,9 @@ def summarise_resumably(
         return result
     seconds = max(1.0, effort.result_bytes / _CHECKPOINT_BYTES_PER_SECOND)
     seconds = dask.config.get("daskelm.checkpoint-seconds", seconds)
-    more = run_pass(_Checkpointing(job, writer, work, seconds), rest, label, effort)
+    more = run_pass(
+        _Checkpointing(job, writer, work, seconds, len(rest.parts)), rest, label, effort
+    )
     return job.merge(result, more) if result else more
 
 
@@ -122,6 +124,7 @@ class _Checkpointing:
     writer: Writer
     work: str
     seconds: float
+    n_parts: int  # in the whole pass
 
     def run(self, visits: Iterator[Visit]) -> Summarised:
         parts: list[int] = []
@@ -141,7 +144,7 @@ class _Checkpointing:
             result = self.job.run(until(start + self.seconds))
             total = self.job.merge(total, result) if total else result
             del result
-            if len(parts) > n_before and time.monotonic() - start >= self.seconds / 3:
+            if self._repays_saving(len(parts) - n_before, time.monotonic() - start):
                 superseded, stale = stale, self._save(total, parts)
                 for key in superseded:
                     self.writer.root.remove(key)
@@ -150,6 +153,11 @@ class _Checkpointing:
 
     def merge(self, first: Summarised, second: Summarised) -> Summarised:
         return self.job.merge(first, second)
+
+    def _repays_saving(self, n_parts: int, taken: float) -> bool:
+        """Not for a moment's work, nor in a pass that is soon done again."""
+        is_long_pass = taken * self.n_parts >= 5 * self.seconds * n_parts
+        return n_parts > 0 and taken >= self.seconds / 3 and is_long_pass
 
     def _save(self, result: Summarised, parts: list[int]) -> list[str]:
         arrays = {}
