@@ -2,7 +2,7 @@ name: daskelm
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11
+  - python>=3.14
   - dask>=2025.4
   - distributed>=2025.4
   - h5py>=3.11
@@ -13,7 +13,6 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.14
   - xarray>=2025.4
-  - zarr>=3.1
   - pip
   - pip:
-      - --editable .[dev]
+      - --editable .[dev]  # with the newest Zarr
