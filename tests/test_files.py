@@ -2,6 +2,7 @@
 
 import json
 import os
+from decimal import Decimal
 from pathlib import Path
 
 import h5py
@@ -154,7 +155,10 @@ def test_libsvm(daskelm, zero_based, small_pieces):
     assert (facts["task"], facts["rows"], facts["features"]) == ("classification", 300, 9)
     daskelm("predict m.zarr narrow.svm -o out.csv")
     assert set(Path("out.csv").read_text().split()[1:]) == {"1", "-1"}
-    assert_is_ridge(load("m.zarr"), np.roll(x.toarray(), -zero_based, axis=1), y)
+    assert_is_ridge(load("m.zarr"), x.toarray(), y)
+    dump_svmlight_file(x @ sparse.diags_array([0.0] + [1] * 8), y, "late", zero_based=zero_based)
+    score = json.loads(daskelm("score m.zarr late --json"))["accuracy"]
+    assert score == load("m.zarr").score(x.toarray() * ([0] + [1] * 8), y)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "zarr", "nc"])
@@ -214,3 +218,138 @@ def test_weights_and_a_holdout(daskelm):
 def test_an_id_column_is_refused_as_the_class(daskelm):
     pd.DataFrame({"a": 1, "y": [f"n{n}" for n in range(5000)]}).to_csv("data.csv", index=False)
     assert "more than 4,096 classes" in daskelm(FIT.format("data.csv"), fails=True)
+
+
+def r2(daskelm, data):
+    return json.loads(daskelm(f"score m.zarr {data} --json"))["score"]
+
+
+@pytest.mark.parametrize("fitted_on", ["whole.csv", "gapped.csv", "whole.parquet"])
+def test_a_code_is_the_same_with_a_decimal_point(daskelm, fitted_on):
+    table = pd.DataFrame({"code": np.arange(90) % 3, "y": np.arange(90) % 3 // 2})
+    table.to_csv("whole.csv", index=False), table.to_parquet("whole.parquet")
+    table.astype(float).to_csv("gapped.csv", index=False)
+    daskelm(FIT.format(fitted_on) + " --categorical code,y --task classification")
+    assert [r2(daskelm, name) for name in ("whole.csv", "gapped.csv", "whole.parquet")] == [1] * 3
+
+
+def test_a_class_can_be_called_na(daskelm):
+    Path("data.csv").write_text("a,y\n" + "1,NA\n2,EU\n3,\n" * 9)
+    daskelm(FIT.format("data.csv") + " --categorical y")
+    assert (list(load("m.zarr").classes_), load("m.zarr").n_samples_seen_) == (["EU", "NA"], 18)
+    assert json.loads(daskelm("score m.zarr data.csv --json"))["rows"] == 18
+
+
+def test_the_fit_s_files_settle_what_later_ones_leave_open(daskelm):
+    days = pd.date_range("2024-01-01", periods=60)
+    table = pd.DataFrame({"a": np.arange(1001, 1061), "day": days, "y": np.arange(60)})
+    saved = table.assign(a=table.a.map("{:,}".format).str.replace(",", "."))
+    for name, rows in {"all.tsv": saved, "few.tsv": saved[1:5]}.items():
+        rows.to_csv(name, sep="\t", index=False, date_format="%d/%m/%Y")
+    daskelm(FIT.format("all.tsv") + " --decimal ,")
+    daskelm("predict m.zarr few.tsv -o out.csv")
+    expected = load("m.zarr").predict(table[1:5])
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, expected)
+
+
+def test_later_rows_have_their_weights_where_the_fit_s_had_them(daskelm):
+    weight = 1 + np.arange(300) % 3
+    TABLE.assign(w=weight).to_csv("data.csv", index=False), TABLE.to_csv("bare.csv", index=False)
+    daskelm(FIT.format("data.csv") + " --weight w --keep statistics")
+    daskelm("add-rows m.zarr data.csv")
+    assert "--weight ''" in daskelm("forget m.zarr bare.csv", fails=True)
+    daskelm("add-rows m.zarr bare.csv --weight ''")
+    assert load("m.zarr").statistics_.weight.sum() == 2 * weight.sum() + 300
+
+
+def test_held_out_rows_stay_out_of_new_nodes(daskelm):
+    TABLE.to_csv("data.csv", index=False)
+    facts = json.loads(daskelm(FIT.format("data.csv") + " --keep statistics --holdout 0.2 --json"))
+    assert f"25 active. Rows: {facts['rows']}." in daskelm("add-nodes m.zarr 5 --data data.csv")
+    assert "holdout" not in json.loads(daskelm(FIT.format("data.csv") + " --holdout 1e-9 --json"))
+
+
+@pytest.mark.parametrize(
+    ("names", "saving", "reading"),
+    [
+        (["0", "1", "2"], {}, {}),
+        (["2020", "2021", "2022"], {}, {"header": True}),
+        (["a", "b", "c"], {"sep": ";", "decimal": ","}, {}),
+        (["a", "b", "c"], {"sep": "\t", "decimal": ","}, {}),
+        (["column0", "column1", "column2"], {"sep": ";", "decimal": ",", "header": False}, {}),
+    ],
+)
+def test_a_csv_of_numbers_alone(tmp_path, names, saving, reading):
+    table = pd.DataFrame(regression()[0][:, :3].round(2), columns=names)
+    table.to_csv(tmp_path / "data.csv", index=False, **saving)
+    pd.testing.assert_frame_equal(read(tmp_path / "data.csv", **reading)[0].compute(), table)
+
+
+def test_predictions_stay_level_with_their_rows(daskelm):
+    TABLE.to_csv("data.csv", index=False)
+    gapped = X.astype({"member": object, "count": float}).mask(X.index.to_series() == 7, axis=0)
+    Path("new.csv").write_text(csv(gapped) + ",,,,\n" * 3)
+    daskelm(FIT.format("data.csv"))
+    daskelm("predict m.zarr new.csv -o out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, load("m.zarr").predict(gapped))
+
+
+def test_ids_come_through_unchanged_or_are_refused(daskelm):
+    ids = {
+        "big": [Decimal(10**19 + n) for n in range(300)],
+        "zoned": X.day.dt.tz_localize("Asia/Tokyo"),
+        "took": X.day - X.day.min(),
+        "km/h": 1,
+        "class": 2,
+    }
+    TABLE.assign(**ids, y=Y > 5).to_parquet("data.parquet")
+    daskelm(FIT.format("data.parquet") + " --features price")
+    daskelm("predict m.zarr data.parquet -o out.nc --id big,zoned,day,took,day")
+    written = xr.load_dataset("out.nc", decode_timedelta=True).to_dataframe()
+    assert [*map(Decimal, written.big)] == ids["big"]
+    assert [*written.zoned] == [*ids["zoned"].astype(str)]
+    assert ([*written.day], [*written.took]) == ([*X.day], [*ids["took"]])
+    for options in ["-o a.nc --id km/h", "-o a.zarr --id km/h", "-o a.csv --id class --proba"]:
+        assert "Error" in daskelm(f"predict m.zarr data.parquet {options}", fails=True)
+    Path("new.csv").write_text("id,price\nNA,1\n?,2\n")
+    daskelm("predict m.zarr new.csv -o out.parquet --id id")
+    assert [*pd.read_parquet("out.parquet").id] == ["NA", "?"]
+
+
+def test_parquet_s_index_and_bytes(tmp_path):
+    TABLE.assign(blob=b"\xff").set_index("count").to_parquet(path := tmp_path / "data.parquet")
+    assert "count" not in read(path, "y")[0].columns
+    assert "count" in read(path, "y", ["count"])[0].columns
+    with pytest.raises(InputError, match="'blob' holds bytes"):
+        read(path, "y")[0].compute()
+
+
+def test_a_folder_of_txt_files(tmp_path):
+    TABLE.to_csv(tmp_path / "1.txt", index=False), TABLE.to_csv(tmp_path / "2.txt", index=False)
+    assert len(read(tmp_path, "y")[0]) == 600
+
+
+def test_hdf5_test_arrays_and_records(daskelm):
+    x, y = regression()
+    records = np.empty(len(x), [("x", float, 6), ("town", h5py.string_dtype()), ("y", float)])
+    records["x"], records["town"], records["y"] = x, "São Paulo", y
+    with h5py.File("data.h5", "w") as file, h5py.File("records.h5", "w") as other:
+        file["x"], file["y"], file["x_test"], file["y_test"] = x, y, x[:50], y[:50]
+        other["table"] = records
+    daskelm(FIT.format("data.h5"))
+    expected = load("m.zarr").score(x[:50], y[:50])
+    assert r2(daskelm, "data.h5 --features x_test --target y_test") == pytest.approx(expected)
+    table, target = read("records.h5", "table/y")
+    np.testing.assert_array_equal(table["table/x"], x)
+    np.testing.assert_array_equal(target, y)
+    assert {*table["table/town"].values} == {"São Paulo"}
+
+
+def test_netcdf_codes_in_a_file_for_each_moment(daskelm):
+    soil = np.arange(60).reshape(3, 20) % 4
+    variables = {"soil": (("time", "cell"), soil), "y": (("time", "cell"), np.sin(3.0 * soil))}
+    for time in range(3):
+        xr.Dataset(variables, {"time": range(3)}).isel(time=time).to_netcdf(f"{time}.nc")
+    facts = json.loads(daskelm(FIT.format("*.nc") + " --categorical soil --json"))
+    assert (facts["rows"], facts["encoded_features"]) == (60, 4)
+    assert r2(daskelm, "*.nc") > 0.99

@@ -117,3 +117,18 @@ def test_the_commands(daskelm):
     assert json.loads(daskelm("score copy.zarr data.csv --json"))["r2"] > 0.85
     assert "600 predictions" in daskelm("predict m.zarr data.csv -o out.parquet")
     assert "holds a perceptron" in daskelm("prune m.zarr --keep 3", fails=True)
+
+
+@pytest.mark.parametrize("n_first", [1, 2])
+def test_a_tiny_first_batch_does_not_fix_the_scaling(n_first):
+    x, y = (100 * values + 500 for values in regression())
+    late, prompt = MLPRegressor(20).partial_fit(x[:n_first], y[:n_first]), MLPRegressor(20)
+    for _ in range(30):
+        late.partial_fit(x, y), prompt.partial_fit(x, y)
+    assert late.score(x, y) > prompt.score(x, y) - 0.05
+
+
+def test_a_warm_start_refuses_other_layers():
+    model = MLPRegressor(8, warm_start=True).partial_fit(*regression())
+    with pytest.raises(InputError, match="layers or activations have changed"):
+        model.set_params(hidden_layer_sizes=(3, 3)).fit(*regression())

@@ -52,3 +52,12 @@ def test_a_numeric_table_with_gaps_is_exported_and_others_are_refused(run, daske
     daskelm("export m.zarr -o m.onnx")
     (predicted,) = run(onnx.load("m.onnx"), numbers.to_numpy(float))
     np.testing.assert_allclose(predicted, load("m.zarr").predict(numbers), atol=1e-9)
+
+
+def test_the_fit_s_marks_of_missing_values_are_in_the_graph(daskelm, run):
+    x, y = shop()
+    table = x[["price", "count"]].assign(y=y).fillna(-200)
+    table.to_csv("data.csv", index=False)
+    daskelm("fit data.csv --target y --model m.zarr --nodes 20 --missing -200")
+    (served,) = run(load("m.zarr").to_onnx(), table.to_numpy()[:, :2])
+    np.testing.assert_allclose(served, load("m.zarr").predict(x))

@@ -186,3 +186,10 @@ def test_fold_labels_follow_the_rows(store):
                 model.forget(x[190:220], y[190:220])
         model.forget(x[190:220], y[190:220], folds=None if path else folds[190:220])
         assert model.statistics_["count"].to_series().to_dict() == {"a": 190, "b": 180, "c": 200}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_nodes_can_be_added_after_a_class_is_forgotten(seed):
+    x, y = classification(labels=(0, 1, 2), seed=seed)
+    model = ELMClassifier(20).fit(x, y).forget(x[y == 2], y[y == 2])
+    assert_is_ridge(model.add_nodes(5, x[y < 2], y[y < 2]), x[y < 2], y[y < 2])

@@ -2,16 +2,19 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from daskelm import ELMClassifier, ELMRegressor, MLPClassifier, MLPRegressor
-from tests.helpers import classification, files_of, regression
+from tests.helpers import assert_is_ridge, classification, files_of, regression
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -85,3 +88,18 @@ def test_updates_leave_the_parameters_alone():
     model = ELMRegressor(20, reserve=5).fit(x, y)
     before = model.get_params()
     assert model.add_nodes(5).set_alpha(2.0).tune().prune(3).get_params() == before
+
+
+@pytest.mark.parametrize(
+    "wrap", [TransformedTargetRegressor, lambda m: StackingRegressor([("elm", m)])]
+)
+def test_meta_regressors_take_tables(wrap):
+    x, y = regression()
+    on_table, on_array = (wrap(ELMRegressor(20)).fit(X, y).predict(X) for X in (pd.DataFrame(x), x))
+    np.testing.assert_allclose(on_table, on_array)
+
+
+def test_new_nodes_meet_the_folds_that_a_random_splitter_made():
+    x, y = regression()
+    model = ELMRegressor(20, cv=KFold(3, shuffle=True)).fit(x, y).add_nodes(5, x, y)
+    assert_is_ridge(model, x, y)

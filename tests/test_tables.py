@@ -177,3 +177,24 @@ def test_arrays_on_disk(kind, tmp_path):
         model = ELMRegressor(300, alpha=1.0, precision="float64").fit(stored, y)
         np.testing.assert_allclose(model.predict(stored), model.predict(x), atol=1e-10)
     assert_is_ridge(model, x, y)
+
+
+@pytest.mark.parametrize(
+    "form", [pd.DataFrame, lambda y: y.to_xarray(), lambda y: y.to_xarray().to_dataarray().T]
+)
+def test_targets_are_matched_by_name(form):
+    x, y = regression(n_targets=2)
+    targets = pd.DataFrame(y, columns=["a,b", "c"])
+    model = ELMRegressor(20).fit(x, form(targets)).partial_fit(x, form(targets[["c", "a,b"]]))
+    assert_is_ridge(model, np.r_[x, x], np.r_[y, y])
+    assert model.statistics_.target.values.tolist() == ["a,b", "c"]
+    with pytest.raises(InputError, match="lacks the model's target 'a,b'"):
+        model.score(x, form(targets.rename(columns={"a,b": "d"})))
+
+
+def test_a_given_scaling_is_matched_by_name():
+    x, y = regression()
+    table = pd.DataFrame(x).add_prefix("x")
+    scaling = table.mean()[::-1], table.std(ddof=0)[::-1]
+    given, found = (ELMRegressor(9, scaling=s).fit(table, y) for s in (scaling, "standard"))
+    np.testing.assert_allclose(given.hidden(table), found.hidden(table))

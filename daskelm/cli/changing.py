@@ -34,7 +34,7 @@ def add_nodes(
 ) -> None:
     """Add hidden nodes, without the original data."""
     estimator = _open(model, device)
-    rows = _rows(estimator, data, reading)
+    rows = _training_rows(estimator, data, reading)
     estimator.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
     _report(estimator)
 
@@ -103,7 +103,8 @@ def grow(
     from daskelm.cli import reports
 
     estimator = _open(model, device)
-    estimator.grow(max_nodes, **_rows(estimator, data, reading), activation=activation, init=init)
+    rows = _training_rows(estimator, data, reading)
+    estimator.grow(max_nodes, **rows, activation=activation, init=init)
     reports.print_growth(estimator.history_[-1]["errors"])
     _report(estimator)
 
@@ -124,12 +125,17 @@ def _open(model: str, device: str = "cpu", *, takes_mlp: bool = False) -> Any:
     return estimator
 
 
-def _rows(estimator: Any, data: str | None, reading: Reading) -> dict[str, Any]:
-    if not data:
-        return {}
-    from daskelm.cli.data import open_for_model
+def _training_rows(estimator: Any, data: str | None, reading: Reading) -> dict[str, Any]:
+    """Without those that the fit held out."""
+    holdout = (estimator._reading or {}).get("holdout")
+    estimator._share = holdout and (holdout, 1)
+    return _rows(estimator, data, reading) if data else {}
 
-    return open_for_model(estimator, data, reading)
+
+def _rows(estimator: Any, data: str, reading: Reading) -> dict[str, Any]:
+    from daskelm.cli.data import open_for_update
+
+    return open_for_update(estimator, data, reading)
 
 
 def _report(estimator: Any) -> None:

@@ -1,5 +1,6 @@
 """The fit command."""
 
+import sys
 from typing import Annotated, Any
 
 from typer import Option
@@ -55,7 +56,7 @@ def fit(
 ) -> None:
     """Fit a model and store it."""
     from daskelm.cli import reports
-    from daskelm.cli.data import infer_task, open_for_fit, remembered
+    from daskelm.cli.data import infer_task, open_for_fit
     from daskelm.estimators.loading import class_named
 
     if estimator not in ("elm", "mlp"):
@@ -64,7 +65,7 @@ def fit(
         raise InputError(f"--task must be regression or classification, not {task!r}.")
     if holdout is not None and not 0 < holdout < 1:
         raise InputError(f"--holdout is a share between 0 and 1, such as 0.2, not {holdout:g}.")
-    rows = open_for_fit(data, reading)
+    rows, remembered = open_for_fit(data, reading)
     chosen = task or infer_task(rows["y"])
     kind = estimator.upper() + ("Regressor" if chosen == "regression" else "Classifier")
     sizes = parse_numbers(layers, int) or (nodes and [nodes])
@@ -93,13 +94,24 @@ def fit(
     learner = _configured(class_named(kind), parameters)
     if estimator == "mlp" and (keep != "auto" or reading.folds):
         raise InputError("--keep and --folds apply to an ELM only.")
-    learner._reading, learner._share = remembered(reading), holdout and (holdout, 1)
+    learner._reading, learner._share = remembered | {"holdout": holdout}, holdout and (holdout, 1)
     learner.fit(
         **rows, store=model, overwrite=overwrite, **{} if keep == "auto" else {"keep": keep}
     )
-    learner._share = holdout and (0, holdout)
-    held_out = reports.scores_on(learner, rows) if holdout else None
+    held_out = _held_out_scores(learner, rows, holdout) if holdout else None
     reports.describe(learner, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
+
+
+def _held_out_scores(learner: Any, rows: dict[str, Any], share: float) -> dict[str, Any] | None:
+    """The model is stored by now, so the command must not seem to fail."""
+    from daskelm.cli import reports
+
+    learner._share = 0, share
+    try:
+        return reports.scores_on(learner, rows)
+    except InputError as error:
+        print(f"--holdout {share:g} gave no score. {error}", file=sys.stderr)
+        return None
 
 
 def _configured(kind: Any, parameters: dict[str, Any]) -> Any:

@@ -35,6 +35,7 @@ class Reading:
     separator: Annotated[str | None, Option(help="CSV: what parts the cells.")] = None
     decimal: Annotated[str | None, Option(help="CSV: the decimal mark.")] = None
     skip_rows: Annotated[int | None, Option(help="CSV: the lines above the header.")] = None
+    header: Annotated[bool | None, Option(help="CSV: whether the first line names columns.")] = None
     date_format: Annotated[str | None, Option(help="CSV: such as %d/%m/%Y.")] = None
     encoding: Annotated[str | None, Option(help="CSV: such as cp1252, if not UTF-8.")] = None
 

@@ -14,7 +14,7 @@ from dask.callbacks import Callback
 from daskelm.engine.progress import Advance, track
 from daskelm.engine.reduction import parallelism
 from daskelm.errors import InputError
-from daskelm.files.writing import write_arrays, write_table
+from daskelm.files.writing import require_writable, write_arrays, write_table
 from daskelm.inputs.containers import is_dask, is_dask_frame
 from daskelm.numerics.arrays import spans
 
@@ -33,8 +33,11 @@ def write(estimator: Any, data: dict[str, Any], path: Path, *, proba: bool, std:
         results["probability"] = estimator.predict_proba(x)
     if std:
         results["std"] = estimator.predict(x, return_std=True)[1]
-    if clash := {*results} & {*data.get("ids", ())}:
-        raise InputError(f"The id column {clash.pop()!r} has the name of a result. Rename it.")
+    taken = {*results, *["class"] * proba, *["target"] * bool(schema.y_shape)}
+    for name in data.get("ids", ()):
+        require_writable(name, path)
+        if name in taken:
+            raise InputError(f"The id column {name!r} has the name of a result. Rename it.")
     layout, done = _Layout(schema), []
     as_table = path.suffix.lower() in (".csv", ".parquet")
     whole = None if is_dask_frame(x) else layout.dataset(results, data.get("ids", {}))
@@ -98,7 +101,7 @@ class _Layout:
 
 def _plain(values: Any) -> Any:
     if getattr(getattr(values, "dtype", None), "tz", None):
-        values = values.dt.tz_convert(None)
+        values = values.astype("string")  # which alone keeps the zone in every format
     is_gapped_whole = values.ndim == 1 and values.dtype.kind in "iub" and values.hasnans
     return values.to_numpy(object if is_gapped_whole else None)
 

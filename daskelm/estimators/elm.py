@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, TypeAlias
 
+import numpy as np
+
 from daskelm.errors import ConflictError, InputError
 from daskelm.estimators.fitted import PathLike
 from daskelm.estimators.solved import Solved
@@ -39,6 +41,7 @@ Operation: TypeAlias = Callable[[Model, Writer | None], Model]
 
 class ELM(Solved):
     _solves_at_once = False  # even after a small batch of rows, since no other will follow
+    _split_folds: Any = None  # the fit's, since a splitter need not split the same way twice
 
     def __init__(
         self,
@@ -102,7 +105,9 @@ class ELM(Solved):
         plan, table = self._plan(X, y, sample_weight, folds)
         if store is not None:
             plan = replace(plan, settings=replace(plan.settings, keep=kept))
-        return self._start(partial(fitting.fit, plan, table), store, overwrite)
+        self._start(partial(fitting.fit, plan, table), store, overwrite)
+        self._split_folds = table.columns.get("fold") if folds is None else None
+        return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Self:
         """Learn more rows, or the first ones. The solve waits until something needs it."""
@@ -268,7 +273,7 @@ class ELM(Solved):
             bool(self.direct_links),
             len(recipe.given[1]) if recipe.given else checked_count(self.n_hidden, "n_hidden"),
             checked_count(self.reserve, "reserve", 0),
-            checked_scaling(self.scaling, table.n_features),
+            checked_scaling(self.scaling, schema.columns),
             backend_for(self.device),
         )
         return plan, with_split_folds(table, self.cv)
@@ -298,4 +303,7 @@ class ELM(Solved):
     def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> Table | None:
         if X is None and y is None:
             return None
-        return with_split_folds(self._table(X, y, sample_weight, folds), self.cv)
+        table = self._table(X, y, sample_weight, folds)
+        if folds is None and np.shape(self._split_folds) == (table.n_rows,):
+            return self._table(X, y, sample_weight, self._split_folds)
+        return with_split_folds(table, self.cv)

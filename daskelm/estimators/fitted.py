@@ -12,12 +12,13 @@ import numpy as np
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.engine.scoring import Tally
 from daskelm.errors import StoreExistsError
-from daskelm.inputs.containers import name_of
+from daskelm.files.base import Options
 from daskelm.inputs.dispatch import as_features
 from daskelm.inputs.features import Features
 from daskelm.inputs.intake import Share
 from daskelm.inputs.schema import Schema, Task
 from daskelm.inputs.source import Table
+from daskelm.inputs.targets import as_targets, target_columns, target_name
 from daskelm.model import export, persistence, prediction
 from daskelm.model.perceptron import MlpModel
 from daskelm.model.settings import checked_choice
@@ -86,7 +87,9 @@ class Fitted(Generic[M]):
 
     def to_onnx(self, dtype: str = "float64") -> Any:
         """An `onnx.ModelProto` from "X" to "prediction" and, for classes, "probability"."""
-        return export.to_onnx(self._model, checked_choice(dtype, "dtype", ["float32", "float64"]))
+        checked_choice(dtype, "dtype", ["float32", "float64"])
+        marks = Options(missing=(self._reading or {}).get("missing") or ()).missing_numbers
+        return export.to_onnx(self._model, dtype, marks)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model, without any training rows, to a new store."""
@@ -124,20 +127,22 @@ class Fitted(Generic[M]):
         return self
 
     def _first_table(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[Schema, Table]:
-        features = as_features(X, y)
+        features = as_features(X, y := as_targets(y))
         table = Table.of(features, y, sample_weight, folds, self._labels, self._share)
         task: Task = "regression"
         if self._labels:
             task = "multilabel" if table.y_shape not in ((), (1,)) else "classification"
-        return Schema(task, table.y_shape, features.columns, name_of(y)), table
+        names = target_name(y), target_columns(y, features.columns.sample_dims)
+        return Schema(task, table.y_shape, features.columns, *names), table
 
     def _features(self, X: Any) -> Features:
         return as_features(X, None, self._model.schema.columns, self._kind)
 
     def _table(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Table:
         schema = self._model.schema
-        labels = schema.task != "regression"
-        table = Table.of(self._features(X), y, sample_weight, folds, labels, self._share)
+        labels, features = schema.task != "regression", self._features(X)
+        y = as_targets(y, features.columns.sample_dims, schema.target_columns)
+        table = Table.of(features, y, sample_weight, folds, labels, self._share)
         schema.require_y_shape(table.y_shape)
         return table
 

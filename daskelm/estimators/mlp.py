@@ -137,7 +137,7 @@ class MLP(Fitted[MlpModel]):
             schema,
             tuple(checked_count(size, "Each of hidden_layer_sizes") for size in sizes),
             *self._activations_and_loss(len(sizes), schema),
-            checked_scaling(self.scaling, table.n_features),
+            checked_scaling(self.scaling, schema.columns),
             checked_seed(self.random_state),
             Pace(
                 checked_amount(self.learning_rate, "learning_rate"),
@@ -154,6 +154,11 @@ class MLP(Fitted[MlpModel]):
             checked_classes(classes),
             streaming,
         )
+        if start and (training.hidden_sizes, training.activations) != start.architecture:
+            raise InputError(
+                "The layers or activations have changed, so training cannot go on from the "
+                "present weights. Change them back, or call fit with warm_start=False."
+            )
         return partial(training.run, table)
 
     def _activations_and_loss(self, n_layers: int, schema: Schema) -> tuple[tuple[str, ...], str]:

@@ -19,8 +19,13 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
+    header: bool | None = None
     date_format: str | None = None
     encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.skip_rows or 0) < 0:
+            raise InputError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
 
     @property
     def missing_numbers(self) -> list[float]:
@@ -37,8 +42,9 @@ class Request:
     features: Sequence[str] | None  # None for all that are neither dropped nor in `others`
     drop: Sequence[str] = ()
     others: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by role, such as "y"
-    text: Sequence[str] = ()  # roles whose cells are to stay as they are written
     expected: Columns | None = None  # those of a fitted model
+    classes: tuple[str, ...] = ()  # its classes, if they are text
+    habits: Mapping[str, Any] = field(default_factory=dict)  # of its files; see `Data.habits`
 
     def chosen(self, candidates: Sequence[str]) -> list[str]:
         taken = {*self.drop, *(name for names in self.others.values() for name in names)}
@@ -54,6 +60,8 @@ class Data(ABC):
     noun = "column"
     advice = ""  # for when a name is not found
     default_target: str | None = None
+    # What `select` made of these files, as JSON, to settle what later ones leave open.
+    habits: Mapping[str, Any] = {}
 
     @abstractmethod
     def select(self, request: Request) -> dict[str, Any]:

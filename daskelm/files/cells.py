@@ -1,6 +1,6 @@
 """What the text in a CSV column means. A cell that does not fit is an error, never a guess."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,14 +31,20 @@ class Parser:
     type: Any
     template: str  # SQL, in which a NUL stands for the column
     is_plain: bool = False  # the sample had only bare numbers, with decimal points
+    date_format: str | None = None
 
     def sql(self, column: str) -> str:
         return f"{self.template.replace(chr(0), column)} AS p{column}"
 
 
 def choose_parsers(
-    wanted: Sequence[Wanted], samples: Sequence[Any], separator: str, options: Options
-) -> tuple[Parser, ...]:
+    wanted: Sequence[Wanted],
+    samples: Sequence[Any],
+    separator: str,
+    options: Options,
+    habits: Mapping[str, Any],
+) -> tuple[tuple[Parser, ...], dict[str, Any]]:
+    """Also gives this file's habits. Those of earlier files settle only what it leaves open."""
     marks = (*_MISSING, *options.missing)
     present = [_present(sample, marks) for sample in samples]
     numbers = {
@@ -46,13 +52,19 @@ def choose_parsers(
         for column, cells in zip(wanted, present, strict=True)
         if column.wish in (None, "number") and (found := _numbers_among(cells)) is not None
     }
-    decimal = options.decimal or _decimal_mark(numbers, separator)
+    usual = habits.get("decimal") if habits.get("separator") == separator else None
+    decimal = options.decimal or _decimal_mark(numbers, separator, usual)
     if decimal not in (".", ","):
         raise InputError(f"--decimal must be . or , and not {decimal!r}.")
-    is_missing = f"coalesce(trim(\0), '') IN ({', '.join(map(_quoted, marks))})"
+    is_missing = _is_among(marks)
 
     def parser(column: Wanted, cells: Any, sample: Any) -> Parser:
-        name = column.name
+        name, usual_format = column.name, habits.get("date_formats", {}).get(column.name)
+        if column.wish == "id":
+            return Parser(name, pa.string(), "\0")
+        if column.wish == "label":  # NA can be a class
+            others = [mark for mark in _MISSING if column.classes and mark not in column.classes]
+            return _text(name, _is_among(["", *others, *options.missing]))
         if column.wish in (None, "number") and len(cells) and _share(cells, "(?i)true|false") == 1:
             return _strict(name, pa.bool_(), ["try_cast(trim(\0) AS BOOLEAN)"], is_missing, "")
         if column.wish == "number" or (column.wish is None and name in numbers):
@@ -60,15 +72,27 @@ def choose_parsers(
             careful = _strict(name, pa.float64(), _number_sql(decimal), is_missing, advice)
             is_plain = decimal == "." and _share(sample[:_SAMPLE_CELLS], r"[-+\d.eE]*\d") == 1
             return replace(careful, is_plain=is_plain)
-        if column.wish in (None, "date") and (form := _date_format(column, cells, options)):
+        may_be_date = column.wish in (None, "date")
+        if may_be_date and (form := _date_format(column, cells, options, usual_format)):
             sql = f"try_strptime(trim(\0), {_quoted(form)})"
             if form == "ISO":
                 sql = "try_cast(trim(\0) AS TIMESTAMPTZ)::TIMESTAMP"
             advice = "; for another form of date, --date-format"
-            return _strict(name, pa.timestamp("us"), [sql], is_missing, advice)
-        return Parser(name, pa.string(), f"CASE WHEN NOT {is_missing} THEN trim(\0) END")
+            dates = _strict(name, pa.timestamp("us"), [sql], is_missing, advice)
+            return replace(dates, date_format=form)
+        return _text(name, is_missing)
 
-    return tuple(map(parser, wanted, present, samples))
+    parsers = tuple(map(parser, wanted, present, samples))
+    formats = {each.name: each.date_format for each in parsers if each.date_format}
+    return parsers, {"separator": separator, "decimal": decimal, "date_formats": formats}
+
+
+def _is_among(marks: Sequence[str]) -> str:
+    return f"coalesce(trim(\0), '') IN ({', '.join(map(_quoted, marks))})"
+
+
+def _text(name: str, is_missing: str) -> Parser:
+    return Parser(name, pa.string(), f"CASE WHEN NOT {is_missing} THEN trim(\0) END")
 
 
 def _strict(name: str, kind: Any, attempts: list[str], is_missing: str, advice: str) -> Parser:
@@ -110,7 +134,7 @@ def _numbers_among(cells: Any) -> Any:
     return numbers if 2 * len(numbers) >= len(cells) and not are_dates else None
 
 
-def _decimal_mark(numbers: dict[str, Any], separator: str) -> str:
+def _decimal_mark(numbers: dict[str, Any], separator: str, usual: str | None) -> str:
     """A mark with three digits after it could part thousands instead."""
     unclear = r"[-+−]?[1-9]\d{0,2}[.,]\d{3}"
     votes, doubt = {".": 0, ",": 0}, None
@@ -122,6 +146,8 @@ def _decimal_mark(numbers: dict[str, Any], separator: str) -> str:
             votes[mark] += round(_share(clear, shows) * len(clear))
         for cell in cells.filter(is_unclear)[:1].to_pylist():
             doubt = (name, cell) if "," in cell or separator == ";" else doubt
+    if usual and not any(votes.values()):
+        return usual
     if doubt and not any(votes.values()):
         raise InputError(
             f"{doubt[1]!r} in column {doubt[0]!r} could be a decimal or a number of thousands. "
@@ -130,7 +156,7 @@ def _decimal_mark(numbers: dict[str, Any], separator: str) -> str:
     return "," if votes[","] > votes["."] else "."
 
 
-def _date_format(column: Wanted, cells: Any, options: Options) -> str | None:
+def _date_format(column: Wanted, cells: Any, options: Options, usual: str | None) -> str | None:
     """ "ISO", a strptime format, or None if most cells are not dates."""
     if _share(cells, _ISO_DATE) > 0.5 or (column.wish == "date" and not len(cells)):
         return "ISO"
@@ -142,6 +168,8 @@ def _date_format(column: Wanted, cells: Any, options: Options) -> str | None:
         readings = {form: pd.to_datetime(texts, format=form, errors="coerce") for form in forms}
         most = max((dates.count() for dates in readings.values()), default=0)
         best = [form for form, dates in readings.items() if dates.count() == most > len(texts) / 2]
+        if usual in best:
+            return usual
         if rivals := [form for form in best if not readings[form].equals(readings[best[0]])]:
             raise InputError(
                 f"Dates such as {texts.iloc[0]!r} in column {column.name!r} could have the day or "

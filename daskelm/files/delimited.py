@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,9 +15,9 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from daskelm.errors import InputError
 from daskelm.files import cells
-from daskelm.files.base import Options
+from daskelm.files.base import Options, Request
 from daskelm.files.pieces import File, Piece, cut, finish_record
-from daskelm.files.tables import TableData, Wanted, require_few_columns
+from daskelm.files.tables import Reader, TableData, Wanted, require_few_columns
 
 _SAMPLE_BYTES = 2**20
 _HEAD_BYTES = 2**22  # leaves room to finish the sample's last line
@@ -61,16 +61,18 @@ class _Read:
     names: tuple[str, ...]
     parsers: tuple[cells.Parser, ...]
     options: Options
+    keeps_blank_rows: bool  # but for those that end a file
 
     def __call__(self, job: tuple[Piece, _Dialect | None]) -> pa.Table:
         piece, known = job
         content = piece.read()
+        if self.keeps_blank_rows and piece.stop in (None, piece.file.size):
+            content = _without_blank_end(content)
         dialect = known or _sniff(_sample(content), piece.file, self.options)
         columns = [dialect.column(name, piece.file) for name in self.names]
         pairs = [*zip(self.parsers, columns, strict=True)]
-        is_blank = " AND ".join(
-            f"c{place} IS NULL" for place, name in enumerate(dialect.names) if name
-        )
+        filled = (f"c{place} IS NOT NULL" for place, name in enumerate(dialect.names) if name)
+        counts = "true" if self.keeps_blank_rows else " OR ".join(filled)
         with _database(content, piece) as (database, path):
             scan = partial(dialect.scan, database, path, from_start=not piece.start)
             # DuckDB's own parser is twice as fast as SQL, for as long as every number is plain.
@@ -78,14 +80,14 @@ class _Read:
             with suppress(duckdb.Error):
                 if numbers:
                     parsed = (c if c in numbers else parser.sql(c) for parser, c in pairs)
-                    rows = scan(numbers=numbers).filter(f"NOT ({is_blank})")
+                    rows = scan(numbers=numbers).filter(counts)
                     return rows.project(", ".join(parsed)).to_arrow_table()
             parsed = (parser.sql(column) for parser, column in pairs)
-            return scan().filter(f"NOT ({is_blank})").project(", ".join(parsed)).to_arrow_table()
+            return scan().filter(counts).project(", ".join(parsed)).to_arrow_table()
 
 
 class DelimitedData(TableData):
-    advice = " If those are not its header, use --skip-rows or --separator."
+    advice = " If those are not its header, use --header, --skip-rows or --separator."
 
     def __init__(self, files: list[File], options: Options) -> None:
         self.files = [replace(file, encoding=options.encoding) for file in files if file.size]
@@ -95,12 +97,14 @@ class DelimitedData(TableData):
         self.dialect = _sniff(self.sample, self.files[0], options)
         super().__init__([name for name in self.dialect.names if name], options)
 
-    def reader(self, wanted: Sequence[Wanted]) -> tuple[Callable[[Any], pa.Table], list[Any], Any]:
+    def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
         first, dialect = self.files[0], self.dialect
         with _database(self.sample, Piece(first)) as (database, path):
             sample = dialect.scan(database, path, from_start=True).to_arrow_table()
         texts = [sample[dialect.column(column.name, first)] for column in wanted]
-        parsers = cells.choose_parsers(wanted, texts, dialect.separator, self.options)
+        parsers, self.habits = cells.choose_parsers(
+            wanted, texts, dialect.separator, self.options, request.habits
+        )
         jobs = []
         for file in self.files:
             pieces = cut(file, has_quotes=b'"' in self.sample)
@@ -108,8 +112,15 @@ class DelimitedData(TableData):
             if len(pieces) > 1 and known is None:
                 known = _sniff(_sample(file.head(_HEAD_BYTES)), file, self.options)
             jobs += [(piece, known) for piece in pieces]
-        read = _Read(tuple(column.name for column in wanted), parsers, self.options)
+        # Predictions must stay level with their rows.
+        is_for_prediction = request.expected is not None and "y" not in request.others
+        read = _Read(tuple(c.name for c in wanted), parsers, self.options, is_for_prediction)
         return read, jobs, pa.schema([(parser.name, parser.type) for parser in parsers])
+
+
+def _without_blank_end(content: bytes) -> bytes:
+    line_end = content.find(b"\n", len(content.rstrip(b",;|\t\r\n ")))
+    return content if line_end < 0 else content[: line_end + 1]
 
 
 def _sample(content: bytes) -> bytes:
@@ -120,7 +131,15 @@ def _sample(content: bytes) -> bytes:
 
 def _sniff(sample: bytes, file: File, options: Options) -> _Dialect:
     require_few_columns(max(map(sample.partition(b"\n")[0].count, (b",", b";", b"\t"))))
-    given = {"delim": options.separator, "skip": options.skip_rows, "quote": '"', "comment": ""}
+    # DuckDB takes numbers with decimal commas for text, and so a first line of them for a header.
+    is_numbers = re.match(rb"(?=.*\d,\d)(?=.*[;\t])[-\d,;\t \r]+\n", sample)
+    given = {
+        "delim": options.separator or _steady_separator(sample),
+        "skip": options.skip_rows,
+        "header": False if is_numbers and options.header is None else options.header,
+        "quote": '"',
+        "comment": "",
+    }
     given = {name: value for name, value in given.items() if value is not None}
     arguments = "".join(f", {name} = ${name}" for name in given)
     with _database(sample, Piece(file)) as (database, path):
@@ -130,11 +149,12 @@ def _sniff(sample: bytes, file: File, options: Options) -> _Dialect:
             {"path": path, **given},
         ).fetchall()[0]
         names = tuple(column["name"] for column in columns)
-        dialect = _Dialect(separator, "\\" if escape == "\\" else '"', skip_rows, has_header, names)
-        if has_header:  # as written: DuckDB invents names for blank and repeated ones
-            rows = replace(dialect, has_header=False).scan(database, path, from_start=True)
-            header = rows.limit(1).fetchall()[0]
-            names = tuple(re.sub(r"^[,;\s]+$", "", name or "").strip() for name in header)
+        dialect = _Dialect(separator, "\\" if escape == "\\" else '"', skip_rows, False, names)
+        first = (*dialect.scan(database, path, from_start=True).limit(1).fetchall(), ())[0]
+    if options.header is None and len(first) > 2:  # pandas numbers columns that have no names
+        has_header |= first == tuple(map(str, range(len(first))))
+    if has_header:  # as written: DuckDB invents names for blank and repeated ones
+        names = tuple(re.sub(r"^[,;\s]+$", "", name or "").strip() for name in first)
     if len(names) == 1 and not options.separator and re.search(r"[,;\t|]", sample.decode()):
         raise InputError(
             f"The lines of {file.name} do not all have the same number of cells. Mend them, skip "
@@ -147,7 +167,17 @@ def _sniff(sample: bytes, file: File, options: Options) -> _Dialect:
         )
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{file.name} has two columns named {repeated[0]!r}. Rename one.")
-    return replace(dialect, names=names)
+    return replace(dialect, names=names, has_header=has_header)
+
+
+def _steady_separator(sample: bytes) -> str | None:
+    """A semicolon or tab that each line has equally often. DuckDB can prefer decimal commas."""
+    lines = re.sub(rb'"[^"]*"', b"", sample[: 2**16]).splitlines()[:-1]
+    for mark in b";\t":
+        counts = {line.count(mark) for line in lines if line.strip()}
+        if len(counts) == 1 and 0 not in counts:
+            return chr(mark)
+    return None
 
 
 @contextmanager

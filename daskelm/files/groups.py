@@ -14,7 +14,9 @@ from daskelm.errors import InputError
 from daskelm.files.base import Data, Options, Request
 from daskelm.files.pieces import File
 from daskelm.inputs.chunking import as_dask, most_rows, row_bytes
-from daskelm.inputs.grids import BARE, FEATURES, variables_behind
+from daskelm.inputs.grids import BARE, CODES, FEATURES, variables_behind
+
+_decoded = np.frompyfunc(bytes.decode, 1, 1)
 
 
 class GridData(Data):
@@ -47,7 +49,11 @@ class GridData(Data):
                 d for d in data[target].dims if d in along and along[d].dtype.kind not in "OUT"
             ]
             x = x.assign_coords({dim: along[dim] for dim in numeric if dim != "target"})
-        x.attrs = {FEATURES: names, BARE: data.attrs.get(BARE, False)}
+        known = variables_behind(expected.names, self.names) if expected and expected.names else []
+        if len(known) == len(names) and {*known}.isdisjoint(names):  # such as X_test for X_train
+            x, names = x.rename(dict(zip(names, known, strict=True))), known
+        codes = self.resolved(self.options.categorical)
+        x.attrs = {FEATURES: names, CODES: codes, BARE: data.attrs.get(BARE, False)}
         others = {role: _joined(data, role, wanted) for role, wanted in request.others.items()}
         return {"X": x, **others}
 
@@ -70,7 +76,7 @@ def _joined(data: xr.Dataset, role: str, names: Sequence[str]) -> Any:
         return xr.Dataset({name: data[name].variable for name in names})
     if len(names) == 1:
         return data[names[0]]
-    return data[[*names]].to_dataarray("target", ",".join(names)).transpose(..., "target")
+    return data[[*names]].to_dataarray("target").transpose(..., "target")
 
 
 def open_groups(files: list[File], kind: str, options: Options) -> GridData:
@@ -91,7 +97,12 @@ def _combined(datasets: list[xr.Dataset]) -> Any:
     if datasets[0].attrs.get(BARE):
         names = map(str, datasets[0].data_vars)
         return _plain({name: da.concatenate([d[name].data for d in datasets]) for name in names})
-    lazy = [dataset.chunk("auto") for dataset in datasets]
+    first, last = datasets[0], datasets[-1]
+    # Such as the time, where each file is one moment.
+    steps = [
+        n for n, c in first.coords.items() if not (c.ndim or c.variable.equals(last[n].variable))
+    ]
+    lazy = [dataset.chunk("auto").expand_dims(steps[:1]) for dataset in datasets]
     alike: Any = {
         "data_vars": "minimal",
         "coords": "minimal",
@@ -114,9 +125,10 @@ def _open_netcdf(file: File) -> xr.Dataset:
 
 def _open_zarr(file: File) -> xr.Dataset:
     store = file.path if file.is_local else file.system.unstrip_protocol(file.path)
-    arrays = {
-        name: array for name, array in zarr.open_group(store, mode="r").arrays() if array.ndim
-    }
+    group = zarr.open(store, mode="r")
+    if not isinstance(group, zarr.Group):
+        raise ValueError("it is one array. Give the group that holds it and the target.")
+    arrays = {name: array for name, array in group.arrays() if array.ndim}
     named = (
         getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
         for array in arrays.values()
@@ -133,10 +145,14 @@ def _open_hdf5(file: File) -> xr.Dataset:
     arrays = {}
 
     def note(name: str, node: Any) -> None:
-        if isinstance(node, h5py.Dataset) and node.shape:
-            is_text = h5py.check_string_dtype(node.dtype) is not None
-            dtype = np.dtype(object) if is_text else node.dtype
-            arrays[name] = _Hdf5Array(file, name, node.shape, dtype, node.chunks)
+        if not (isinstance(node, h5py.Dataset) and node.shape):
+            return
+        for field in node.dtype.names or [None]:  # a table of records gives an array for each
+            stored = node.dtype[field] if field else node.dtype
+            dtype = np.dtype(object) if h5py.check_string_dtype(stored) else stored.base
+            array = _Hdf5Array(file, name, field, node.shape + stored.shape, dtype, node.chunks)
+            if not dtype.names:
+                arrays[f"{name}/{field}" if field else name] = array
 
     with _hdf5(file) as opened:
         opened.visititems(note)
@@ -155,6 +171,7 @@ class _Hdf5Array:
 
     file: File
     name: str
+    field: str | None
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunks: tuple[int, ...] | None
@@ -163,18 +180,20 @@ class _Hdf5Array:
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: tuple[slice, ...]) -> Any:
         with _hdf5(self.file) as opened:
             array = opened[self.name]
-            return (array.asstr() if self.dtype == object else array)[index]
+            values = (array.fields(self.field) if self.field else array)[index[0]]
+        values = values[:, *index[1:]]
+        return _decoded(values) if self.dtype == object else values
 
     def lazy(self, rows: int) -> Any:
         unit = (self.chunks or (1,))[0]
         chunks = (max(1, rows // unit) * unit, *self.shape[1:])
         meta = np.empty((0,) * self.ndim, self.dtype)
-        return da.from_array(
-            self, chunks, f"hdf5-{tokenize(self.file, self.name, rows)}", meta=meta
-        )
+        name = f"hdf5-{tokenize(self.file, self.name, self.field, rows)}"
+        # A getter of our own keeps Dask from passing any other index than a chunk's.
+        return da.from_array(self, chunks, name, getitem=_Hdf5Array.__getitem__, meta=meta)
 
 
 def _plain(arrays: dict[str, Any]) -> xr.Dataset:

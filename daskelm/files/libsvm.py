@@ -20,7 +20,7 @@ _BOM = b"\xef\xbb\xbf"
 
 
 class LibsvmData(Data):
-    """Feature i is column i - 1. A feature 0, which some writers use, is the last column."""
+    """Features count from 0 if any has that index, as in scikit-learn, and else from 1."""
 
     default_target = "label"
 
@@ -35,11 +35,15 @@ class LibsvmData(Data):
         if request.features or request.drop or {*request.others} - {"y"}:
             raise InputError("A libsvm file has no named columns: only a label, and features.")
         surveys = da.compute(*map(delayed(_survey, pure=True), self.pieces))
-        width = max(highest for _, highest, _ in surveys) + any(zero for *_, zero in surveys)
+        first = request.habits.get("first_index", 0 if any(zero for *_, zero in surveys) else 1)
+        self.habits = {"first_index": first}
+        width = max(highest for _, highest, _ in surveys) + 1 - first
+        if not (width or request.expected):
+            raise InputError(f"{self.pieces[0].file.name} is empty, or has no features.")
         width = (request.expected or Columns(width)).count
         xs, ys = [], []
         for piece, (n_rows, *_) in zip(self.pieces, surveys, strict=True):
-            both = delayed(partial(_parse, width=width), pure=True)(piece)
+            both = delayed(partial(_parse, first=first, width=width), pure=True)(piece)
             x, y = (delayed(itemgetter(place), pure=True)(both) for place in (0, 1))
             xs.append(da.from_delayed(x, (n_rows, width), meta=csr_matrix((0, 0))))
             ys.append(da.from_delayed(y, (n_rows,), dtype=np.float64))
@@ -59,10 +63,10 @@ def _survey(piece: Piece) -> tuple[int, int, bool]:
     return len(lines), highest, b" 0:" in content or b"\t0:" in content
 
 
-def _parse(piece: Piece, width: int) -> tuple[Any, Any]:
+def _parse(piece: Piece, first: int, width: int) -> tuple[Any, Any]:
     try:
         x, y = load_svmlight_file(io.BytesIO(_content(piece)), zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{piece.file.name} cannot be read as libsvm: {error}") from None
-    x.resize(x.shape[0], width + 1)  # features that the model has never seen are left out
-    return csr_matrix((x.data, (x.indices - 1) % width, x.indptr), (x.shape[0], width)), y
+    x.resize(x.shape[0], first + width)  # features that the model has never seen are left out
+    return x[:, 1:] if first else x, y

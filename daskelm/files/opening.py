@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -38,8 +39,10 @@ def read(
     Tables give Dask DataFrames; NetCDF, Zarr and HDF5, xarray objects; and libsvm, Dask arrays.
     The features are all but the target, unless `features` or `drop` says otherwise. `features` may
     name coordinates. Without a target, y is None. The options are `format`, `missing`,
-    `categorical`, `separator`, `decimal`, `skip_rows`, `date_format` and `encoding`.
+    `categorical`, `separator`, `decimal`, `skip_rows`, `header`, `date_format` and `encoding`.
     """
+    if strays := {*options} - {*(known := [field.name for field in fields(Options)])}:
+        raise InputError(f"read has no option {strays.pop()!r}. It has: {', '.join(known)}.")
     for name in {"missing", "categorical"} & {*options}:
         values = options[name]
         options[name] = tuple(map(str, values if isinstance(values, list | tuple) else [values]))
@@ -97,13 +100,21 @@ def find_files(source: Any) -> list[File]:
         if info["type"] != "directory" or _is_zarr(system, name):
             found[name] = info
             continue
-        for inner, details in system.find(name, detail=True).items():
-            parts = PurePosixPath(inner).relative_to(name).parts
-            if _suffix(inner) in sum(FORMATS.values(), ()) and not any(p[0] in "._" for p in parts):
-                found[inner] = details
+        found |= _data_within(system, name)
     if not found:
         raise InputError(f"There is no data at {path}. Check the path.")
     return [File.of(system, name, found[name]) for name in sorted(found, key=_natural_order)]
+
+
+def _data_within(system: Any, folder: str) -> dict[str, Any]:
+    """A .txt file counts only where there is no other data, since it may be a README."""
+    visible = {
+        path: info
+        for path, info in system.find(folder, detail=True).items()
+        if not any(part[0] in "._" for part in PurePosixPath(path).relative_to(folder).parts)
+    }
+    data = {p: info for p, info in visible.items() if _suffix(p) in sum(FORMATS.values(), ())}
+    return data or {p: info for p, info in visible.items() if _suffix(p) in _TEXT_SUFFIXES[1:]}
 
 
 def _natural_order(name: str) -> list[Any]:

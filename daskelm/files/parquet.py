@@ -1,7 +1,7 @@
 """Parquet files, with any Hive partitions in their folders' names."""
 
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from daskelm.errors import InputError
-from daskelm.files.base import Options
+from daskelm.files.base import Options, Request
 from daskelm.files.pieces import File
-from daskelm.files.tables import TableData, Wanted
+from daskelm.files.tables import Reader, TableData, Wanted, Wish
 from daskelm.inputs.chunking import most_rows
 
 _DAMAGE = (pa.ArrowException, OSError)
@@ -30,16 +30,31 @@ class _RowGroups:
 
 @dataclass(frozen=True)
 class _Read:
-    names: tuple[str, ...]
-    schema: Any
+    stored: Any  # the schema of the files
+    wanted: Any  # and of the result
 
     def __call__(self, piece: _RowGroups) -> pa.Table:
         try:
-            columns = [*dict.fromkeys(self.names)]
-            table = piece.fragment.to_table(self.schema, columns=columns, use_threads=False)
+            columns = [*dict.fromkeys(self.wanted.names)]
+            table = piece.fragment.to_table(self.stored, columns=columns, use_threads=False)
         except _DAMAGE as error:
             raise InputError(f"{piece.file.name} cannot be read as Parquet: {error}") from None
-        return table.select(self.names)
+        return pa.table([_cast(table[f.name], f) for f in self.wanted], schema=self.wanted)
+
+
+def _cast(column: Any, field: Any) -> Any:
+    try:
+        return column.cast(field.type)
+    except pa.ArrowInvalid:
+        raise InputError(f"Column {field.name!r} holds bytes, not text. Leave it out.") from None
+
+
+def _as_wanted(field: Any, wish: Wish) -> Any:
+    if pa.types.is_nested(field.type):
+        raise InputError(f"Column {field.name!r} holds lists or records. Leave it out (--drop).")
+    if pa.types.is_decimal(field.type):
+        return field.with_type(pa.string() if wish == "id" else pa.float64())
+    return field.with_type(pa.string()) if "binary" in str(field.type) else field
 
 
 class ParquetData(TableData):
@@ -57,19 +72,16 @@ class ParquetData(TableData):
                 dataset.schema,
                 *(fragment.physical_schema for _, fragment in self.fragments),
             ]
-            unified = pa.unify_schemas(schemas, promote_options="permissive")
+            self.schema = pa.unify_schemas(schemas, promote_options="permissive")
         except _DAMAGE as error:
             raise InputError(f"The files cannot be read as one Parquet table: {error}") from None
-        self.schema = pa.schema(
-            field.with_type(pa.float64()) if pa.types.is_decimal(field.type) else field
-            for field in unified
-        )
-        super().__init__([n for n in unified.names if not n.startswith("__index_level_")], options)
+        index = (self.schema.pandas_metadata or {}).get("index_columns", ())
+        self.index_names = [name for name in index if isinstance(name, str)]
+        names = [name for name in self.schema.names if not name.startswith("__index_level_")]
+        super().__init__(names, options)
 
-    def reader(self, wanted: Sequence[Wanted]) -> tuple[Callable[[Any], pa.Table], list[Any], Any]:
-        fields = [self.schema.field(column.name) for column in wanted]
-        if nested := [field.name for field in fields if pa.types.is_nested(field.type)]:
-            raise InputError(f"Column {nested[0]!r} holds lists or records. Leave it out (--drop).")
+    def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
+        schema = pa.schema(_as_wanted(self.schema.field(c.name), c.wish) for c in wanted)
         pieces, enough = [], most_rows(8 * len(wanted))
         for file, fragment in self.fragments:
             runs: list[list[int]] = [[]]
@@ -80,4 +92,4 @@ class ParquetData(TableData):
                 runs[-1].append(group.id)
                 n_rows += group.num_rows
             pieces += [_RowGroups(file, fragment.subset(row_group_ids=run)) for run in runs]
-        return _Read(tuple(field.name for field in fields), self.schema), pieces, pa.schema(fields)
+        return _Read(self.schema, schema), pieces, schema

@@ -7,13 +7,17 @@ from hashlib import sha256
 from typing import Any, Literal, TypeAlias
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from daskelm.errors import InputError
 from daskelm.files.base import Data, Options, Request
+from daskelm.inputs.columns import spelling
 
-Wish: TypeAlias = Literal["number", "date", "category", "text"] | None  # None leaves it to the file
+# None leaves it to the file. A label is text that may look like a number; an id stays as written.
+Wish: TypeAlias = Literal["number", "date", "category", "label", "id"] | None
+Reader: TypeAlias = tuple[Callable[[Any], pa.Table], list[Any], Any]
 MAX_TABLE_COLUMNS = 20_000
 _NULLABLE = {pa.bool_(): pd.BooleanDtype()}
 
@@ -22,20 +26,23 @@ _NULLABLE = {pa.bool_(): pd.BooleanDtype()}
 class Wanted:
     name: str
     wish: Wish
+    classes: tuple[str, ...] = ()  # the labels that a model knows
 
 
 class TableData(Data):
+    index_names: Sequence[str] = ()  # columns that are features only when asked for
+
     def __init__(self, names: list[str], options: Options) -> None:
         require_few_columns(len(names))
         self.names, self.options = names, options
 
     @abstractmethod
-    def reader(self, wanted: Sequence[Wanted]) -> tuple[Callable[[Any], pa.Table], list[Any], Any]:
+    def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
         """A function from a piece to those columns, the pieces, and the Arrow schema."""
 
     def select(self, request: Request) -> dict[str, Any]:
         expected, categorical = request.expected, self.resolved(self.options.categorical)
-        labels = request.chosen(self.names)
+        labels = request.chosen([name for name in self.names if name not in self.index_names])
         if expected and expected.names and request.features is None:
             labels = [*expected.names]
         if not labels:
@@ -47,9 +54,10 @@ class TableData(Data):
         ]
         roles = {"X": labels, **request.others}
         for role, names in request.others.items():
-            as_text = role in request.text or {*names} & {*categorical}
-            wanted += [Wanted(name, "text" if as_text else None) for name in names]
-        read, pieces, schema = self.reader(wanted)
+            classes = request.classes if role == "y" else ()
+            wish: Wish = "label" if classes or {*names} & {*categorical} else None
+            wanted += [Wanted(name, "id" if role == "ids" else wish, classes) for name in names]
+        read, pieces, schema = self.reader(wanted, request)
         stamp = sha256(repr([read, pieces, wanted, self.options]).encode()).hexdigest()
         convert = FileReader(read, tuple(wanted), self.options, stamp)
         meta = convert.frame(schema.empty_table())
@@ -85,13 +93,23 @@ class FileReader:
         frame = table.to_pandas(use_threads=False, date_as_object=False, types_mapper=_NULLABLE.get)
         marks = [*self.options.missing, *self.options.missing_numbers]
         for key, column in zip(keys, self.wanted, strict=True):
-            if marks and column.wish != "text":
+            if marks and column.wish != "id":
                 frame[key] = frame[key].mask(frame[key].isin(marks))
             if column.wish == "category":
                 frame[key] = frame[key].astype("category")
-            elif column.wish == "text" and pa.types.is_integer(table[key].type):
+            elif column.classes:
+                frame[key] = _as_classes(frame[key], column.classes)
+            elif column.wish in ("label", "id") and pa.types.is_integer(table[key].type):
                 frame[key] = pd.arrays.ArrowExtensionArray(table[key])  # gaps would make floats
         return frame
+
+
+def _as_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
+    """Labels as the model spells them: one file may have 1 where another has "1" or 1.0."""
+    known = {spelling(label): label for label in classes}
+    places, distinct = pd.factorize(labels)
+    texts = [v if v in classes else known.get(spelling(v), spelling(v)) for v in distinct.tolist()]
+    return pd.Series(np.array([*texts, None], object)[places], labels.index, "string")
 
 
 def require_few_columns(count: int) -> None:

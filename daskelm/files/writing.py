@@ -1,5 +1,6 @@
 """Predictions as Zarr, NetCDF, Parquet or CSV."""
 
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xarray as xr
 
+from daskelm.errors import InputError
 from daskelm.files.replacing import MARK
 
 SUFFIXES = (".zarr", ".parquet", ".csv", ".nc")
@@ -18,6 +20,13 @@ _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 # Lazy and whole, or else in runs along the first dimension, each in memory.
 Results = xr.Dataset | Iterable[xr.Dataset]
+
+
+def require_writable(name: str, path: Path) -> None:
+    """Both formats would take a slash for a group, and NetCDF has rules of its own."""
+    pattern = {".zarr": r"[^/]+", ".nc": r"\w([^/]*[^/\s])?"}.get(path.suffix.lower())
+    if pattern and (name == "row" or not re.fullmatch(pattern, name)):
+        raise InputError(f"A {path.suffix} file cannot hold {name!r}. Write .csv or .parquet.")
 
 
 def write_arrays(results: Results, path: Path) -> None:
@@ -67,8 +76,9 @@ def _portable(results: xr.Dataset) -> xr.Dataset:
             results[name] = text.astype(np.dtypes.StringDType())
         elif variable.dtype.kind == "U":
             results[name] = variable.astype(object)
-        elif variable.dtype.kind == "M" and not variable.encoding:
-            variable.encoding = {"units": "microseconds since 1970-01-01", "dtype": "int64"}
+        elif variable.dtype.kind in "mM" and (name in results.data_vars or not variable.encoding):
+            since = " since 1970-01-01" * (variable.dtype.kind == "M")
+            variable.encoding = {"units": f"microseconds{since}", "dtype": "int64"}
     return results
 
 

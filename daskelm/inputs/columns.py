@@ -1,5 +1,6 @@
 """A table's columns: their names and kinds, and their cells as numbers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -124,8 +125,9 @@ def _hashed(column: Any, label: str, fitting: bool) -> Floats:
 
     places, distinct = pd.factorize(column)
     texts = np.asarray(distinct, object)
-    if pd.api.types.infer_dtype(texts) != "string" or not all(map(str.isascii, texts)):
-        texts = np.array([_text(value) for value in texts], object)
+    is_text = pd.api.types.infer_dtype(texts) == "string"
+    if not (is_text and all(text.isascii() and not text.endswith(".0") for text in texts)):
+        texts = np.array([spelling(value) for value in texts], object)
     if fitting and column.dtype.name != "category":
         _require_not_numbers(texts, label)
     codes = pd.util.hash_array(texts, categorize=False) >> np.uint64(64 - _HASH_BITS)
@@ -133,12 +135,13 @@ def _hashed(column: Any, label: str, fitting: bool) -> Floats:
     return hashed
 
 
-def _text(value: Any) -> str:
-    """One spelling for text that looks the same, and for 7 and the 7.0 that a gap makes of it."""
+def spelling(value: Any) -> str:
+    """The same for text that looks the same, and for 7 and the 7.0 that a gap makes of it."""
     if isinstance(value, bytes | str):
-        return normalize(
+        text = normalize(
             "NFKC", value if isinstance(value, str) else value.decode(errors="replace")
         )
+        return re.sub(r"^(-?\d+)\.0$", r"\1", text)
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 

@@ -47,12 +47,3 @@ def as_container(data: Any) -> Container:
     if hasattr(data, "isna") and np.any(data.isna()):  # as objects, whole numbers stay whole
         return data.to_numpy(object, na_value=None)
     return np.asarray(data)
-
-
-def name_of(data: Any) -> str | None:
-    """The name of a Series or DataArray, or a table's column names, with commas."""
-    if is_dask(data) or is_on_disk(data):
-        return None
-    names = list(data.columns) if getattr(data, "ndim", 1) == 2 and hasattr(data, "iloc") else None
-    names = names or [getattr(data, "name", None)]
-    return ",".join(names) if all(isinstance(name, str) and name for name in names) else None

@@ -39,7 +39,10 @@ def frame_features(data: Any, expected: Columns | None, model: str) -> Features:
 
 def labelled_frame(result: HostArray, index: Any, labels: Labels) -> Any:
     if result.ndim == 1:
-        return pd.Series(result, index, name=labels.name)
+        series = pd.Series(result, index, name=labels.name)
+        # scikit-learn's stacking and target transformers call this on whatever predict returns.
+        vars(series)["reshape"] = result.reshape
+        return series
     return pd.DataFrame(result, index, labels.entries)
 
 

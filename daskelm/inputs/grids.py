@@ -23,6 +23,7 @@ from daskelm.numerics.arrays import HostArray
 from daskelm.numerics.encoding import Kind
 
 FEATURES = "daskelm_features"  # an attribute that lists them, coordinates included
+CODES = "daskelm_codes"  # an attribute that lists variables whose numbers are categories
 BARE = "daskelm_bare"  # an attribute: these are plain arrays, in which NaN is an error
 _USUAL_FEATURE_DIMS = ("feature", "variable", "band")
 
@@ -39,7 +40,8 @@ def grid_features(data: Any, y: Any, expected: Columns | None, model: str) -> Fe
     groups = [_names(name, variable, feature_dims) for name, variable in variables.items()]
     count = sum(map(len, groups))
     names = text_names([name for group in groups for name in group])
-    kinds = [_kind(variable) for variable in variables.values()]
+    codes = data.attrs.get(CODES, ())
+    kinds = [_kind(variable, name in codes) for name, variable in variables.items()]
     by_column = tuple(kind for kind, group in zip(kinds, groups, strict=True) for _ in group)
     columns = Columns(
         count, names, by_column if {*kinds} != {"number"} else None, sample_dims, feature_dims
@@ -237,7 +239,9 @@ def _names(name: Any, variable: Any, feature_dims: Sequence[str]) -> list[Any]:
     return [entry if name is None else f"{name}[{entry}]" for entry in entries]
 
 
-def _kind(variable: Any) -> Kind:
+def _kind(variable: Any, holds_codes: bool) -> Kind:
+    if holds_codes:
+        return "category"
     if variable.dtype != object:
         return kind_of(np.empty(0, variable.dtype))
     return kind_of(variable.values.ravel()) if variable.chunks is None else "category"

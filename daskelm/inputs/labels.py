@@ -13,8 +13,9 @@ def checked_labels(values: HostArray, name: str) -> HostArray:
         values = np.array(values.tolist()).reshape(values.shape)
         if len(kinds) > 1 or values.dtype.kind == "O":
             raise InputError(
-                f"Unknown label type: {name} has missing labels or labels of mixed types. "
-                "Give all text or all numbers, and drop the rows that have no label."
+                f"Unknown label type: {name} has missing labels, or labels of mixed or other "
+                "types. Give all text or all numbers, as with astype(str), and drop the rows "
+                "that have no label."
             )
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise InputError(f"{name} contains NaT. Drop the rows that have no label.")

@@ -24,6 +24,7 @@ class Schema:
     y_shape: tuple[int, ...]  # of one row's target
     columns: Columns
     target_name: str | None = None
+    target_columns: tuple[str, ...] = ()
     classes: HostArray | None = None  # ascending
     class_weight: Floats | None = None
     hashed_folds: int = 1  # a row with no fold label goes to fold (identity mod this)
@@ -40,9 +41,13 @@ class Schema:
     @property
     def target_labels(self) -> HostArray:
         """The name of each column of y, or else its position."""
-        width = (*self.y_shape, 1)[0]
-        names = (self.target_name or "").split(",", width - 1)
-        return np.array(names) if self.target_name and len(names) == width else np.arange(width)
+        width, names = (*self.y_shape, 1)[0], self.target_columns or self.target_names
+        return np.array(names) if len(names) == width else np.arange(width)
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        """What to look for in a file."""
+        return (self.target_name,) if self.target_name else self.target_columns
 
     @property
     def is_binary(self) -> bool:

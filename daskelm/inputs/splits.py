@@ -25,6 +25,8 @@ def _fold_labels(cv: Any, table: Table) -> Integers:
     n_rows = table.n_rows
     if n_rows is None:
         raise InputError("Splits need a known number of rows. Pass cv as a number, or folds=.")
+    if "Group" in type(cv).__name__:
+        raise InputError("That splitter needs groups. Pass folds= with a label per row instead.")
     if hasattr(cv, "split"):
         cv = cv.split(np.empty((n_rows, 0)), np.asarray(table.columns["y"]))
     folds = np.full(n_rows, -1)

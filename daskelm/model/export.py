@@ -1,6 +1,7 @@
 """A model as an ONNX graph, which needs neither daskelm nor any rows."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,8 +50,11 @@ class _Graph:
         return name
 
 
-def to_onnx(model: AnyModel, dtype: str) -> Any:
-    """The arithmetic is float64 whatever the input's and outputs' `dtype`."""
+def to_onnx(model: AnyModel, dtype: str, marks: Sequence[float]) -> Any:
+    """The arithmetic is float64 whatever the input's and outputs' `dtype`.
+
+    Inputs that equal one of `marks` are missing, as NaN is.
+    """
     schema, columns = model.schema, model.schema.columns
     if others := [i for i, kind in enumerate(columns.kinds or ()) if kind != "number"]:
         raise InputError(
@@ -60,13 +64,16 @@ def to_onnx(model: AnyModel, dtype: str) -> Any:
     if schema.classes is not None and schema.classes.dtype.kind in "mM":
         raise InputError("ONNX has no type for these classes. Give them as text or numbers.")
     op = _Graph()
+    x = op.cast("X", np.float64)
+    for mark in np.array(marks, dtype).astype(np.float64):
+        x = op("Where", op("Equal", x, mark), np.nan, x)
     if isinstance(model, Model):
         network = model.network
-        x = _features(op, network.layer.scaling)
+        x = _features(op, network.layer.scaling, x)
         hidden = op("Concat", *(_nodes(op, block, x) for block in network.layer.blocks), axis=1)
         outputs = op("Add", op("MatMul", hidden, network.coef), network.intercept)
     else:
-        outputs = _layers(op, model.network)
+        outputs = _layers(op, model.network, x)
     if schema.task == "regression":
         shaped = op("Reshape", outputs, np.array([-1, *schema.y_shape]))
         op.output("prediction", op.cast(shaped, dtype), dtype, *schema.y_shape)
@@ -83,8 +90,8 @@ def to_onnx(model: AnyModel, dtype: str) -> Any:
     return proto
 
 
-def _features(op: _Graph, scaling: Scaling) -> str:
-    x, extras = op.cast("X", np.float64), []
+def _features(op: _Graph, scaling: Scaling, x: str) -> str:
+    extras = []
     if encoding := scaling.encoding:
         missing = op("IsNaN", op.cast(x, np.float32))
         x = op("Where", missing, encoding.fill, x)
@@ -116,8 +123,8 @@ def _activated(op: _Graph, activation: str, z: str) -> str:
     return op(_OPERATORS[activation], z)
 
 
-def _layers(op: _Graph, network: Perceptron) -> str:
-    values, parameters = _features(op, network.scaling), network.astype(np.float64).parameters
+def _layers(op: _Graph, network: Perceptron, x: str) -> str:
+    values, parameters = _features(op, network.scaling, x), network.astype(np.float64).parameters
     for layer, activation in enumerate(network.activations):
         weights, biases = parameters[2 * layer : 2 * layer + 2]
         values = _activated(op, activation, op("Add", op("MatMul", values, weights), biases))

@@ -15,9 +15,9 @@ def overview(model: AnyModel, commit: Commit | None) -> dict[str, Any]:
     facts: dict[str, Any] = {
         "estimator": "elm" if isinstance(model, Model) else "mlp",
         "task": schema.task,
-        "target": schema.target_name,
+        "target": ",".join(schema.target_names) or None,
         "targets": schema.n_targets,
-        "classes": None if schema.classes is None else schema.classes.tolist(),
+        "classes": None if schema.classes is None else [*map(_whole, schema.classes.tolist())],
         "rows": model.n_rows,
         "rows_skipped": schema.n_skipped,
         "missing": dict(schema.n_missing),
@@ -28,6 +28,11 @@ def overview(model: AnyModel, commit: Commit | None) -> dict[str, Any]:
         return facts
     size = sum(item.nbytes for item in items_of(commit))
     return {"store": str(commit.root), "store_bytes": size, "format": FORMAT_VERSION} | facts
+
+
+def _whole(label: Any) -> Any:
+    """CSV gives every number as a float, and classes are whole."""
+    return int(label) if isinstance(label, float) else label
 
 
 def _of_elm(model: Model) -> dict[str, Any]:

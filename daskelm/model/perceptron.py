@@ -21,7 +21,8 @@ from daskelm.errors import ConvergenceError, InputError
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Source, Table
-from daskelm.model.passes import completed_schema, scaling_of
+from daskelm.model.fitting import SCALING_ROWS
+from daskelm.model.passes import completed_schema, moments_of, scaling_of
 from daskelm.model.state import Model
 from daskelm.numerics.arrays import Floats, HostArray, spans
 from daskelm.numerics.iterative import warn_unconverged
@@ -43,13 +44,18 @@ class MlpModel:
     network: Perceptron
     n_rows: int
     losses: tuple[float, ...] = ()  # the mean cost in each epoch
+    early: Findings | None = None  # a stream's moments, while they rest on too few rows
+
+    @property
+    def architecture(self) -> tuple[tuple[int, ...], tuple[str, ...]]:
+        return tuple(map(len, self.network.parameters[1:-1:2])), self.network.activations
 
     @property
     def target_scaling(self) -> tuple[Floats, Floats]:
         return self.network.offset, self.network.unit
 
     def detached(self, *, keep_buffer: bool) -> "MlpModel":
-        return self
+        return self if keep_buffer else replace(self, early=None)
 
 
 AnyModel: TypeAlias = Model | MlpModel
@@ -101,18 +107,33 @@ class Training:
         return run_pass(replace(scan, measures_targets=True), source, "Shuffling rows")
 
     def _starting_model(self, found: Findings) -> MlpModel:
-        if self.start:
-            return replace(self.start, n_rows=found.n_rows + self.streaming * self.start.n_rows)
-        schema = completed_schema(self.schema, found, self.classes)
-        scaling = scaling_of(found, schema, self.scaling)
-        if self.streaming:  # a column that has yet to vary must not be ignored for good
+        if model := self.start:
+            model = replace(model, n_rows=found.n_rows + self.streaming * model.n_rows)
+            if model.early is None:
+                return model
+        else:
+            schema = completed_schema(self.schema, found, self.classes)
+            scaling = scaling_of(found, schema, self.scaling)
+            sizes = *self.hidden_sizes, schema.n_targets
+            network = Perceptron.random(scaling, sizes, self.activations, self.loss, self.seed)
+            model = MlpModel(schema, network, found.n_rows, early=Findings())
+        return self._standardised(model, Findings(moments=found.moments, targets=found.targets))
+
+    def _standardised(self, model: MlpModel, batch: Findings) -> MlpModel:
+        """On all its rows so far. The weights have learned little yet, so they can stay."""
+        assert model.early is not None
+        network, seen = model.network, model.early + batch
+        if self.streaming and self.scaling is None:
+            scaling = moments_of(seen, model.schema).scaling()
+            # A column that has yet to vary must not be ignored for good.
             scaling = replace(scaling, scale=np.where(scaling.constant, 1.0, scaling.scale))
-        sizes = *self.hidden_sizes, schema.n_targets
-        network = Perceptron.random(scaling, sizes, self.activations, self.loss, self.seed)
-        if found.targets and self.activations[-1] == "identity":
-            spread = found.targets.spread
-            network = replace(network, offset=found.targets.mean, unit=np.where(spread, spread, 1))
-        return MlpModel(schema, network, found.n_rows)
+            everything = np.ones(len(scaling.mean), bool)
+            network = replace(network, scaling=network.scaling.updated(everything, scaling))
+        if seen.targets and self.activations[-1] == "identity":
+            spread = seen.targets.spread
+            network = replace(network, offset=seen.targets.mean, unit=np.where(spread, spread, 1))
+        is_early = self.streaming and model.n_rows < SCALING_ROWS
+        return replace(model, network=network, early=seen if is_early else None)
 
     def _descend(
         self,

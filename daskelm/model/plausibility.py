@@ -23,7 +23,8 @@ def require_same_rows(model: Model, again: Folds, precision: Precision) -> None:
     if not all(_agree(old, new, error) for old, new in zip(model.folds, again, strict=True)):
         raise InputError(
             f"These are not the {ledger.n_rows:,} rows that the model has learned, so nothing was "
-            "changed. Pass the same rows, targets, weights and folds, in any order."
+            "changed. Pass the same rows, targets, weights and folds, in any order. For a "
+            "splitter, folds= takes the number of each row's test set."
         )
 
 
@@ -60,7 +61,7 @@ def _agree(old: Summary, new: Summary, error: float) -> bool:
         return old.count == new.count
     n_old, reach = old.n_nodes, error * np.sqrt(old.weight_squares)
     h_size = max(1.0, np.sqrt(old.hh.trace() / old.weight / n_old))
-    t_size = np.sqrt(np.diag(old.tt) / old.weight) + 1e-6 * np.abs(old.t_mean) + 1e-6
+    t_size = old.t_spread + 1e-6 * np.abs(old.t_mean) + 1e-6
     h_gap = old.weight * (old.h_mean - new.h_mean[:n_old])
     return bool(
         np.isclose(old.weight, new.weight, rtol=1e-7)

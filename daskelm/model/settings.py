@@ -8,6 +8,8 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from daskelm.errors import InputError
+from daskelm.inputs.columns import Columns, text_names
+from daskelm.inputs.containers import is_instance
 from daskelm.numerics.arrays import Precision
 from daskelm.numerics.iterative import OPTIONS
 from daskelm.numerics.scaling import Scaling
@@ -52,7 +54,7 @@ def checked_count(value: Any, name: str, least: int = 1) -> int:
 
 def checked_amount(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-        raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}.")
+        raise InputError(f"{name} must be a finite number, 0 or more, not {value}.")
     return float(value)
 
 
@@ -85,18 +87,23 @@ def checked_seed(random_state: Any) -> int:
     return checked_count(random_state, "random_state", 0)
 
 
-def checked_scaling(scaling: Any, n_features: int) -> Scaling | None:
+def checked_scaling(scaling: Any, columns: Columns) -> Scaling | None:
     """The scaling that the user has fixed, or None if it is to come from the rows."""
     if isinstance(scaling, str) and scaling == "standard":
         return None
     try:
-        pair = (0, 1) if scaling is None else scaling
-        mean, scale = (np.broadcast_to(np.asarray(v, float), n_features).copy() for v in pair)
-    except (TypeError, ValueError):
+        pair: Any = (0, 1) if scaling is None else scaling
+        ordered = (v[[*columns.names]] if columns.names and _is_named(v) else v for v in pair)
+        mean, scale = (np.broadcast_to(np.asarray(v, float), columns.count).copy() for v in ordered)
+    except (KeyError, TypeError, ValueError):
         raise InputError(
             'scaling must be "standard", None or (mean, scale), each a number or one number '
-            f"for each of the {n_features} features."
+            f"for each of the {columns.count} features."
         ) from None
     if not (np.isfinite([mean, scale]).all() and (scale > 0).all()):
         raise InputError("scaling needs finite means, and finite scales above 0.")
     return Scaling(mean, scale)
+
+
+def _is_named(values: Any) -> bool:
+    return is_instance(values, "pandas", "Series") and text_names(values.index) is not None

@@ -145,8 +145,7 @@ class Model:
     def target_scaling(self) -> tuple[Floats, Floats]:
         """Each target's mean and spread, which is never 0. The heaviest fold speaks for all."""
         fold = max(self.statistics.get(), key=lambda fold: fold.weight)
-        spread = np.sqrt(np.diag(fold.tt) / fold.weight)
-        return fold.t_mean, np.where(spread, spread, 1)
+        return fold.t_mean, np.where(fold.t_spread, fold.t_spread, 1)
 
     @property
     def least_alpha(self) -> float:

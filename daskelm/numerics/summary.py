@@ -55,6 +55,11 @@ class Summary:
         return float(self.hh.sum() if self.hh.shape[1] == 1 else self.hh.trace())
 
     @property
+    def t_spread(self) -> Floats:
+        """Forgetting can leave a constant target's sum of squares a little below 0."""
+        return np.sqrt(np.maximum(np.diag(self.tt), 0) / self.weight)
+
+    @property
     def effective_count(self) -> float:
         """How many equally weighted rows would be as informative."""
         return self.weight**2 / self.weight_squares if self.weight_squares > 0 else 0.0

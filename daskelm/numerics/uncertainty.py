@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import log_expit, log_softmax
@@ -39,7 +39,7 @@ class Leverage:
     def at(self, network: Network, x: HostArray) -> Floats:
         leverage = np.full(len(x), 1 / self.weight)
         # An arithmetic below float64 was allowed only because HᵀH is well conditioned.
-        dtype = np.float32 if network.float32_is_safe else np.float64
+        dtype: Any = np.float32 if network.float32_is_safe else np.float64
         triangle = [self.whitening[s, : s.stop].astype(dtype) for s in spans(network.n_nodes, 128)]
         for rows in spans(len(x), 1024):
             h = np.subtract(network.hidden(x[rows]), self.h_mean).T.astype(dtype, copy=False)

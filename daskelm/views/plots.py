@@ -79,7 +79,7 @@ class Plots:
         """Predicted against true values, as a density. The rows are streamed."""
         table = self._table(X, y, sample_weight)
         counts, edges = diagnostics.predicted_against_true(self._model, table, target)
-        name = self._model.schema.target_labels[target] if self._model.schema.target_name else "y"
+        name = self._model.schema.target_labels[target] if self._model.schema.target_names else "y"
         ax = _axes(ax, "Predicted against true", f"true {name}", f"predicted {name}")
         density = np.where(counts > 0, counts, np.nan).T
         ax.figure.colorbar(ax.pcolormesh(edges, edges, density, norm="log"), label="rows")
