@@ -15,7 +15,7 @@ from sklearn.datasets import dump_svmlight_file
 
 from daskelm import ELMRegressor, load, read
 from daskelm.errors import InputError
-from daskelm.files import delimited, pieces
+from daskelm.files import dialects, pieces
 from tests.helpers import assert_is_ridge, regression, shop
 
 X, Y = shop(300)
@@ -36,7 +36,7 @@ def assert_is_the_table_s_model(model):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 4000)
     monkeypatch.setattr(pieces, "_LARGEST_WHOLE", 1000)
-    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 2000)
+    monkeypatch.setattr(dialects, "_SAMPLE_BYTES", 2000)
 
 
 AS_SAVED = {

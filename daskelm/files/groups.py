@@ -1,22 +1,18 @@
 """NetCDF, Zarr and HDF5: named arrays, opened as an xarray Dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
-import numpy as np
 import xarray as xr
 import zarr
-from dask.tokenize import tokenize
 
 from daskelm.errors import InputError
 from daskelm.files.base import Data, Options, Request
 from daskelm.files.pieces import File
 from daskelm.inputs.chunking import as_dask, most_rows, row_bytes
+from daskelm.inputs.containers import is_zarr
 from daskelm.inputs.grids import BARE, CODES, FEATURES, variables_behind
-
-_decoded = np.frompyfunc(bytes.decode, 1, 1)
 
 
 class GridData(Data):
@@ -140,60 +136,9 @@ def _open_zarr(file: File) -> xr.Dataset:
 
 
 def _open_hdf5(file: File) -> xr.Dataset:
-    import h5py
+    from daskelm.files.hdf5 import arrays_in
 
-    arrays = {}
-
-    def note(name: str, node: Any) -> None:
-        if not (isinstance(node, h5py.Dataset) and node.shape):
-            return
-        for field in node.dtype.names or [None]:  # a table of records gives an array for each
-            stored = node.dtype[field] if field else node.dtype
-            dtype = np.dtype(object) if h5py.check_string_dtype(stored) else stored.base
-            array = _Hdf5Array(file, name, field, node.shape + stored.shape, dtype, node.chunks)
-            if not dtype.names:
-                arrays[f"{name}/{field}" if field else name] = array
-
-    with _hdf5(file) as opened:
-        opened.visititems(note)
-    return _plain(arrays)
-
-
-def _hdf5(file: File) -> Any:
-    import h5py
-
-    return h5py.File(file.path if file.is_local else file.system.open(file.path), "r")
-
-
-@dataclass(frozen=True)
-class _Hdf5Array:
-    """Opens its file for each read, so that it can be sent to a worker."""
-
-    file: File
-    name: str
-    field: str | None
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    chunks: tuple[int, ...] | None
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def __getitem__(self, index: tuple[slice, ...]) -> Any:
-        with _hdf5(self.file) as opened:
-            array = opened[self.name]
-            values = (array.fields(self.field) if self.field else array)[index[0]]
-        values = values[:, *index[1:]]
-        return _decoded(values) if self.dtype == object else values
-
-    def lazy(self, rows: int) -> Any:
-        unit = (self.chunks or (1,))[0]
-        chunks = (max(1, rows // unit) * unit, *self.shape[1:])
-        meta = np.empty((0,) * self.ndim, self.dtype)
-        name = f"hdf5-{tokenize(self.file, self.name, self.field, rows)}"
-        # A getter of our own keeps Dask from passing any other index than a chunk's.
-        return da.from_array(self, chunks, name, getitem=_Hdf5Array.__getitem__, meta=meta)
+    return _plain(arrays_in(file))
 
 
 def _plain(arrays: dict[str, Any]) -> xr.Dataset:
@@ -201,7 +146,7 @@ def _plain(arrays: dict[str, Any]) -> xr.Dataset:
     variables = {
         name: (
             (f"rows_{array.shape[0]}", *(f"{name}_axis_{axis}" for axis in range(1, array.ndim))),
-            array.lazy(rows) if isinstance(array, _Hdf5Array) else as_dask(array, rows),
+            as_dask(array, rows) if is_zarr(array) else array.lazy(rows),
         )
         for name, array in sorted(arrays.items())
     }

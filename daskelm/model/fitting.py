@@ -12,14 +12,8 @@ from daskelm.engine.scan import Findings, Scan
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
 from daskelm.model import drawing, precision, wide
-from daskelm.model.passes import (
-    completed_schema,
-    copy_rows,
-    moments_of,
-    rebuilt,
-    scaling_of,
-    source_of,
-)
+from daskelm.model.passes import rebuilt, source_of
+from daskelm.model.scanning import completed_schema, copy_rows, moments_of, scaling_of
 from daskelm.model.settings import Settings
 from daskelm.model.state import Deferred, Ledger, Model, Status
 from daskelm.numerics.arrays import HostArray, Precision

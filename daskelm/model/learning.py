@@ -13,7 +13,7 @@ from daskelm.inputs.chunking import PART_BYTES
 from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Table
-from daskelm.model import drawing, passes
+from daskelm.model import drawing, passes, scanning
 from daskelm.model.backlog import BACKLOG_ROWS, queued
 from daskelm.model.fitting import SCALING_ROWS
 from daskelm.model.state import Deferred, Model
@@ -34,16 +34,16 @@ def learn(
     scan = Scan(model.schema, model.schema.class_weight is not None, 0, keep)
     if keep and writer and not small:
         remedy = "Free some space, or move the store."
-        found = passes.copy_rows(scan, source, writer, source.row_bytes, remedy)
+        found = scanning.copy_rows(scan, source, writer, source.row_bytes, remedy)
     else:
         require_room_for_rows((table.n_rows or 0) * source.row_bytes if keep else 0)
         found = run_pass(scan, source, "Scanning rows")
     model = _widened(model, _schema_knowing(model.schema, found, classes))
-    if omitted := passes.omissions(found, model.schema):
+    if omitted := scanning.omissions(found, model.schema):
         model = model.noting("gaps in new rows", **omitted)
     if not found.n_rows:
         return model, stale
-    moments = passes.moments_of(found, model.schema)
+    moments = scanning.moments_of(found, model.schema)
     n_rows, weight = model.ledger.n_rows + found.n_rows, model.ledger.weight + moments.weight
     unchecked = model.ledger.unchecked + moments.weight
     ledger = model.ledger.changed(n_rows=n_rows, weight=weight, unchecked=unchecked)
@@ -124,7 +124,7 @@ def _rescaled(model: Model, batch: Moments) -> Model | None:
     scan = Scan(model.schema, model.schema.class_weight is not None)
     scan = replace(drawing.surveying(scan, recipe, len(layer)), finds_extent=True)
     found = run_pass(scan, as_source(model.segments), "Rescaling rows")
-    scaling = scaling.updated(columns, passes.moments_of(found, model.schema).scaling())
+    scaling = scaling.updated(columns, scanning.moments_of(found, model.schema).scaling())
     return passes.without_hidden(model).changed(
         layer=drawing.refitted(replace(layer, scaling=scaling), recipe, found, columns),
         provisional=model.provisional and model.ledger.n_rows < SCALING_ROWS,

@@ -22,7 +22,7 @@ from daskelm.inputs.rows import Rows
 from daskelm.inputs.schema import Schema
 from daskelm.inputs.source import Source, Table
 from daskelm.model.fitting import SCALING_ROWS
-from daskelm.model.passes import completed_schema, moments_of, scaling_of
+from daskelm.model.scanning import completed_schema, moments_of, scaling_of
 from daskelm.model.state import Model
 from daskelm.numerics.arrays import Floats, HostArray, spans
 from daskelm.numerics.iterative import warn_unconverged
