@@ -71,7 +71,9 @@ class Kernel:
         n_nodes, xp = len(plan.layer), plan.backend.xp
         self._evaluator = Evaluator(plan.layer, plan.precision, plan.backend)
         self._sums = [_Sums(plan) for _ in range(plan.n_folds)]
-        self._tile_rows = min(plan.backend.tile_rows(n_nodes, plan.precision), MAX_LEVEL_ROWS)
+        # A few new nodes pass over a tile only once, so it need not stay in the cache.
+        n_reused = max(n_nodes - plan.first_new, n_nodes // 2)
+        self._tile_rows = min(plan.backend.tile_rows(n_reused, plan.precision), MAX_LEVEL_ROWS)
         self._space = xp.empty(0, dtype=getattr(xp, hidden_dtype(plan.precision).name))
 
     def add(

@@ -34,11 +34,15 @@ def level_products(
         rest = (rest - digit) * (2 * MID_LEVEL)
         if not xp.any(rest):  # class indicators need one digit
             break
-    by_digit = xp.astype(backend.level_product(levels, xp.concat(digits)), xp.float64)
-    width = columns.shape[0]
+    # The last panel meets every node, so the digits share its pass over the tile.
+    *earlier, last = panels
+    joint = backend.level_product(levels, xp.concat([levels[last, :], *digits]))
+    n_last, width = last.stop - last.start, columns.shape[0]
+    by_digit = xp.astype(joint[:, n_last:], xp.float64)
     yield sum(
         by_digit[:, place * width : (place + 1) * width] / (MID_LEVEL * (2 * MID_LEVEL) ** place)
         for place in range(len(digits))
     )
-    for nodes in panels:
+    for nodes in earlier:
         yield backend.level_product(levels[: nodes.stop, :], levels[nodes, :])
+    yield joint[:, :n_last]
