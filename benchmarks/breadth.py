@@ -1,5 +1,6 @@
 """Every operation through every interface, on small and large shapes. Times are in seconds."""
 
+import os
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read, verif
 from datasets import synthetic
 
 NODES = 600
+ENVIRONMENT = dict(os.environ)  # before a cluster adds its allocator settings to it
 SHAPES = [
     (n_rows, n_features, n_targets)
     for n_rows in (1000, 100_000, 2_000_000)
@@ -117,7 +119,8 @@ def _by_command(folder, data):
         ["info", "model.zarr"],
     ]
     program = Path(sys.executable).with_name("daskelm")
-    return [lambda a=line: subprocess.check_output([program, *a], cwd=folder) for line in lines]
+    run = partial(subprocess.check_output, cwd=folder, env=ENVIRONMENT)
+    return [partial(run, [program, *line]) for line in lines]
 
 
 def arrays(options):
