@@ -242,7 +242,7 @@ def test_a_short_chunk_is_an_error(tmp_path, codec):
         zarr.create_array(tmp_path / name, data=values, chunks=(height, 3), compressors=codec)
     (tmp_path / "short/c/0/0").replace(tmp_path / "whole/c/0/0")
     with pytest.raises(ValueError, match="reshape"):
-        read_rows(zarr.open_array(tmp_path / "whole"), slice(0, 30))
+        read_rows(zarr.open_array(tmp_path / "whole"), slice(0, 50))
 
 
 def test_a_zarr_group_is_walked_and_not_held_in_chunks(tmp_path):
