@@ -13,7 +13,7 @@ from daskelm.estimators.solved import Solved
 from daskelm.inputs.labels import checked_classes
 from daskelm.inputs.schema import MAX_FOLDS, require_few
 from daskelm.inputs.source import Table
-from daskelm.inputs.splits import with_split_folds
+from daskelm.inputs.splits import with_folds, with_split_folds
 from daskelm.model import drawing, fitting, nodes, rows, selection, wide
 from daskelm.model.growth import Addition, Growth
 from daskelm.model.settings import (
@@ -305,5 +305,5 @@ class ELM(Solved):
             return None
         table = self._table(X, y, sample_weight, folds)
         if folds is None and np.shape(self._split_folds) == (table.n_rows,):
-            return self._table(X, y, sample_weight, self._split_folds)
+            return with_folds(table, self._split_folds)
         return with_split_folds(table, self.cv)

@@ -24,8 +24,9 @@ class GridData(Data):
 
     def select(self, request: Request) -> dict[str, Any]:
         expected, targets = request.expected, request.others.get("y", ())
-        if expected and expected.names and request.features is None:
-            names = self.resolved(variables_behind(expected.names, self.names))
+        known = variables_behind(expected.names, self.names) if expected and expected.names else []
+        if known and request.features is None:
+            names = self.resolved(known)
         else:
             names = request.chosen(self._candidates(targets))
         data = self._along(next(iter([*targets, *names]), None))
@@ -45,7 +46,6 @@ class GridData(Data):
                 d for d in data[target].dims if d in along and along[d].dtype.kind not in "OUT"
             ]
             x = x.assign_coords({dim: along[dim] for dim in numeric if dim != "target"})
-        known = variables_behind(expected.names, self.names) if expected and expected.names else []
         if len(known) == len(names) and {*known}.isdisjoint(names):  # such as X_test for X_train
             x, names = x.rename(dict(zip(names, known, strict=True))), known
         codes = self.resolved(self.options.categorical)

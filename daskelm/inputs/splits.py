@@ -18,7 +18,11 @@ def with_split_folds(table: Table, cv: Any) -> Table:
         return table
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(f"cv must be None, a number of folds, a splitter or splits, not {cv!r}.")
-    return Table(table.columns | {"fold": _fold_labels(cv, table)}, table.intake)
+    return with_folds(table, _fold_labels(cv, table))
+
+
+def with_folds(table: Table, folds: Integers) -> Table:
+    return Table(table.columns | {"fold": folds}, table.intake)
 
 
 def _fold_labels(cv: Any, table: Table) -> Integers:
