@@ -10,7 +10,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n auto
 
 test-faults: .venv/installed-dev
-	$(BIN)/pytest -n auto tests/test_faults.py --kills 20
+	$(BIN)/pytest -n auto tests/store/test_faults.py --kills 20
 
 test-s3: .venv/installed-dev
 	$(BIN)/pytest -m s3

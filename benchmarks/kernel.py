@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 
 from benchmarks.timing import header, race, row, run_sections
-from daskelm.numerics.arrays import PRECISIONS
-from daskelm.numerics.cpu import CPU
-from daskelm.numerics.drawing.recipes import Recipe, Survey
-from daskelm.numerics.kernel import Batch, Kernel, KernelPlan
-from daskelm.numerics.layer import Layer
-from daskelm.numerics.scaling import Moments
-from daskelm.numerics.threads import one_blas_thread
+from daskelm.features.layer import Layer
+from daskelm.features.nodes.recipes import Recipe, Survey
+from daskelm.features.scaling import Moments
+from daskelm.linalg.arrays import PRECISIONS
+from daskelm.linalg.backends.cpu import CPU
+from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
+from daskelm.linalg.threads import one_blas_thread
 from datasets import synthetic
 
 SHAPES = [(2048, 2048, 2048), (4096, 1024, 128), (2048, 4096, 256), (1024, 512, 1024)]
@@ -37,7 +37,7 @@ def share(_):
         )
         for precision in PRECISIONS:
             kernel = Kernel(KernelPlan(layer, precision, CPU, 1))
-            ours = partial(kernel.add, Batch(x, y[:, None]))
+            ours = partial(kernel.add, Examples(x, y[:, None]))
             work = dict(_products(precision)) | {ours: n_rows * n_nodes * (n_nodes + 1 + 2 * 91)}
             with one_blas_thread():
                 results = race({action: action for action in work})

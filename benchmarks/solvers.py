@@ -15,9 +15,9 @@ from benchmarks import tables
 from benchmarks.clusters import local_cluster, worker_usage
 from benchmarks.timing import add_plot_option, header, race, row, run_sections, scratch, seconds
 from daskelm import ELMClassifier, ELMRegressor, MLPClassifier
-from daskelm.numerics.devices import backend_for
-from daskelm.numerics.iterative import iterate, solve_iteratively
-from daskelm.numerics.ridge import solve_ridge
+from daskelm.linalg.backends.devices import backend_for
+from daskelm.linalg.solvers.iterative import iterate, solve_iteratively
+from daskelm.linalg.solvers.ridge import solve_ridge
 from datasets import fashion_mnist, synthetic
 
 NODES, ALPHA, TOL, MOST = 300, 10.0, 1e-8, 50_000

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from daskelm.data.readers.opening import read
     from daskelm.estimators.public import (
         ELMClassifier,
         ELMRegressor,
@@ -11,8 +12,7 @@ if TYPE_CHECKING:
         MLPRegressor,
         load,
     )
-    from daskelm.files.opening import read
-    from daskelm.model.verification import verify
+    from daskelm.persistence.verification import verify
 
 __all__ = [
     "ELMClassifier",
@@ -27,8 +27,8 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
 _HOMES = dict.fromkeys(__all__, "estimators.public") | {
-    "read": "files.opening",
-    "verify": "model.verification",
+    "read": "data.readers.opening",
+    "verify": "persistence.verification",
 }
 
 

@@ -41,7 +41,7 @@ def _options(
 ) -> None:
     if sys.stderr.isatty() and "--help" not in sys.argv:
         from daskelm.engine.progress import displayed_by
-        from daskelm.views.progress import progress_bar
+        from daskelm.views.progress_bars import progress_bar
 
         context.with_resource(displayed_by(progress_bar))
 

@@ -77,10 +77,10 @@ def tune(
     alphas: Annotated[str | None, Option(help="Ridges, with commas.")] = None,
 ) -> None:
     """Choose the size and the ridge from the statistics."""
-    from daskelm.cli import reports
+    from daskelm.cli import printing
 
     estimator = _open(model).tune(parse_numbers(sizes, int), parse_numbers(alphas, float))
-    reports.print_scores(estimator.cv_results_)
+    printing.print_scores(estimator.cv_results_)
     _report(estimator)
 
 
@@ -100,12 +100,12 @@ def grow(
     device: Device = "cpu",
 ) -> None:
     """Add nodes until the validation error stops falling."""
-    from daskelm.cli import reports
+    from daskelm.cli import printing
 
     estimator = _open(model, device)
     rows = _training_rows(estimator, data, reading)
     estimator.grow(max_nodes, **rows, activation=activation, init=init)
-    reports.print_growth(estimator.history_[-1]["errors"])
+    printing.print_growth(estimator.history_[-1]["errors"])
     _report(estimator)
 
 
@@ -133,12 +133,12 @@ def _training_rows(estimator: Any, data: str | None, reading: Reading) -> dict[s
 
 
 def _rows(estimator: Any, data: str, reading: Reading) -> dict[str, Any]:
-    from daskelm.cli.data import open_for_update
+    from daskelm.cli.arguments import open_for_update
 
     return open_for_update(estimator, data, reading)
 
 
 def _report(estimator: Any) -> None:
-    from daskelm.cli import reports
+    from daskelm.cli import printing
 
-    reports.print_change(estimator)
+    printing.print_change(estimator)

@@ -55,8 +55,8 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Fit a model and store it."""
-    from daskelm.cli import reports
-    from daskelm.cli.data import infer_task, open_for_fit
+    from daskelm.cli import printing
+    from daskelm.cli.arguments import infer_task, open_for_fit
     from daskelm.estimators.loading import class_named
 
     if estimator not in ("elm", "mlp"):
@@ -99,16 +99,16 @@ def fit(
         **rows, store=model, overwrite=overwrite, **{} if keep == "auto" else {"keep": keep}
     )
     held_out = _held_out_scores(learner, rows, holdout) if holdout else None
-    reports.describe(learner, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
+    printing.describe(learner, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
 
 
 def _held_out_scores(learner: Any, rows: dict[str, Any], share: float) -> dict[str, Any] | None:
     """The model is stored by now, so the command must not seem to fail."""
-    from daskelm.cli import reports
+    from daskelm.cli import printing
 
     learner._share = 0, share
     try:
-        return reports.scores_on(learner, rows)
+        return printing.scores_on(learner, rows)
     except InputError as error:
         print(f"--holdout {share:g} gave no score. {error}", file=sys.stderr)
         return None

@@ -11,12 +11,12 @@ import xarray as xr
 from dask.base import compute
 from dask.callbacks import Callback
 
+from daskelm.data.containers.recognition import is_dask, is_dask_frame
+from daskelm.data.writers.results import require_writable, write_arrays, write_table
 from daskelm.engine.progress import Advance, track
 from daskelm.engine.reduction import parallelism
 from daskelm.errors import InputError
-from daskelm.files.writing import require_writable, write_arrays, write_table
-from daskelm.inputs.containers import is_dask, is_dask_frame
-from daskelm.numerics.arrays import spans
+from daskelm.linalg.arrays import spans
 
 _RUN_ROWS = 2**19
 

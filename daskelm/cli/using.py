@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from daskelm.cli.options import Computing, Data, Device, Json, Model, Overwrite, Reading
+from daskelm.data.writers.replacing import replacing
 from daskelm.errors import InputError
-from daskelm.files.replacing import replacing
 
 
 def predict(
@@ -23,11 +23,11 @@ def predict(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a prediction for each row, in the order of the input."""
-    from daskelm.cli.data import open_for_prediction
+    from daskelm.cli.arguments import open_for_prediction
     from daskelm.cli.predictions import write
+    from daskelm.data.readers.opening import find_files
+    from daskelm.data.writers.results import SUFFIXES
     from daskelm.estimators.loading import load_plain
-    from daskelm.files.opening import find_files
-    from daskelm.files.writing import SUFFIXES
 
     estimator = load_plain(model, device=device)
     if output.resolve() in {Path(file.path).resolve() for file in find_files(data)}:
@@ -47,21 +47,21 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Measure R² and RMSE, or accuracy."""
-    from daskelm.cli import reports
-    from daskelm.cli.data import open_for_model
+    from daskelm.cli import printing
+    from daskelm.cli.arguments import open_for_model
     from daskelm.estimators.loading import load_plain
 
     estimator = load_plain(model, device=device)
-    scores = reports.scores_on(estimator, open_for_model(estimator, data, reading))
-    reports.print_score(scores, as_json=as_json)
+    scores = printing.scores_on(estimator, open_for_model(estimator, data, reading))
+    printing.print_score(scores, as_json=as_json)
 
 
 def info(model: Model, as_json: Json = False) -> None:
     """Describe a model and its store."""
-    from daskelm.cli import reports
+    from daskelm.cli import printing
     from daskelm.estimators.loading import load_plain
 
-    reports.describe(load_plain(model), as_json=as_json)
+    printing.describe(load_plain(model), as_json=as_json)
 
 
 def save(
@@ -92,7 +92,7 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a page about a model, with its plots."""
-    from daskelm.cli.data import open_for_model
+    from daskelm.cli.arguments import open_for_model
     from daskelm.estimators.loading import load_plain
     from daskelm.views.report import report_html
 

@@ -8,12 +8,12 @@ from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
+from daskelm.data.containers.chunking import PART_BYTES
+from daskelm.data.rows import Rows
+from daskelm.data.source import Part, Source
 from daskelm.engine.progress import Advance
-from daskelm.inputs.chunking import PART_BYTES
-from daskelm.inputs.rows import Rows
-from daskelm.inputs.source import Part, Source
-from daskelm.numerics.arrays import HostArray
-from daskelm.numerics.threads import one_blas_thread
+from daskelm.linalg.arrays import HostArray
+from daskelm.linalg.threads import one_blas_thread
 
 R = TypeVar("R")
 Share: TypeAlias = list[tuple[int, Part]]  # one task's parts, each with its index in the source
@@ -22,16 +22,16 @@ _GRAPH_PARTS = 1024  # a longer source is run as a series of graphs, so that non
 
 
 @dataclass
-class Visit:
+class Chunk:
     """A task's turn at one part."""
 
     index: int
     part: Part
-    chunks: tuple[HostArray, ...]
+    blocks: tuple[HostArray, ...]
     n_read: int = 0
 
     def read(self) -> Rows:
-        rows = self.part.read(*self.chunks)
+        rows = self.part.read(*self.blocks)
         self.n_read = len(rows)
         return rows
 
@@ -39,7 +39,7 @@ class Visit:
 class Job(Protocol[R]):
     """What a pass computes. It must not change itself or its arguments, so that tasks can retry."""
 
-    def run(self, visits: Iterator[Visit]) -> R: ...
+    def run(self, chunks: Iterator[Chunk]) -> R: ...
 
     def merge(self, first: R, second: R) -> R: ...
 
@@ -69,18 +69,20 @@ def graphs_for(
         yield _graph(job, source, _share_out(source, some, effort, n_threads), advance)
 
 
-def visits(share: Share, chunks: Sequence[HostArray], advance: Advance | None) -> Iterator[Visit]:
-    remaining = iter(chunks)
+def chunks_of(
+    share: Share, blocks: Sequence[HostArray], advance: Advance | None
+) -> Iterator[Chunk]:
+    remaining = iter(blocks)
     for index, part in share:
-        yield (visit := Visit(index, part, tuple(islice(remaining, len(part.chunk_keys)))))
+        yield (chunk := Chunk(index, part, tuple(islice(remaining, len(part.chunk_keys)))))
         if advance:
-            advance(visit.n_read if part.n_rows is None else part.n_rows)
+            advance(chunk.n_read if part.n_rows is None else part.n_rows)
 
 
 def _share_out(source: Source, parts: Share, effort: Effort, n_threads: int) -> list[Share]:
     """Consecutive parts for each task: equal rows, and few Dask chunks held at once."""
     if any(part.n_rows is None for _, part in parts):
-        return [[visit] for visit in parts]
+        return [[chunk] for chunk in parts]
     n_rows = sum(part.n_rows or 0 for _, part in parts)
     rounds = min(TASKS_PER_THREAD, max(1, n_rows // (n_threads * effort.min_task_rows)))
     quota = max(n_rows, 1) / (n_threads * rounds)
@@ -110,8 +112,8 @@ def _graph(job: Job[R], source: Source, shares: Sequence[Share], advance: Advanc
     name = type(getattr(job, "job", job)).__name__.lower()
     leaves = {f"{name}-{token}-{i}": share for i, share in enumerate(shares)}
     for key, share in leaves.items():
-        chunks = [TaskRef(chunk) for _, part in share for chunk in part.chunk_keys]
-        tasks[key] = Task(key, _Leaf(share, advance), TaskRef(job_key), *chunks)
+        blocks = [TaskRef(chunk) for _, part in share for chunk in part.chunk_keys]
+        tasks[key] = Task(key, _Leaf(share, advance), TaskRef(job_key), *blocks)
 
     def merge(keys: Sequence[str]) -> str:
         if len(keys) == 1:
@@ -139,9 +141,9 @@ class _Leaf:
     share: Share
     advance: Advance | None
 
-    def __call__(self, job: Job[R], *chunks: HostArray) -> R:
+    def __call__(self, job: Job[R], *blocks: HostArray) -> R:
         with one_blas_thread():
-            return job.run(visits(self.share, chunks, self.advance))
+            return job.run(chunks_of(self.share, blocks, self.advance))
 
 
 def _merge(job: Job[R], first: R, second: R) -> R:

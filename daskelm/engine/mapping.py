@@ -8,11 +8,11 @@ from uuid import uuid4
 
 import numpy as np
 
-from daskelm.inputs.chunking import PART_BYTES, as_dask, has_length, most_rows, row_bytes
-from daskelm.inputs.containers import Container, is_dask, is_on_disk
-from daskelm.inputs.features import Check, Features, Labels
-from daskelm.numerics.arrays import HostArray, spans
-from daskelm.numerics.threads import map_in_threads, one_blas_thread, thread_count
+from daskelm.data.containers.chunking import PART_BYTES, as_dask, has_length, most_rows, row_bytes
+from daskelm.data.containers.matrix import Check, Features, Labels
+from daskelm.data.containers.recognition import Container, is_dask, is_on_disk
+from daskelm.linalg.arrays import HostArray, spans
+from daskelm.linalg.threads import map_in_threads, one_blas_thread, thread_count
 
 _THREADED_ENTRIES = 2**21  # of H; fewer do not repay starting threads
 
@@ -85,7 +85,7 @@ def _map_now(checked: _Checked, x: Container) -> HostArray:
 
 def _map_partitions(checked: _Checked, features: Any) -> Any:
     """For a Dask DataFrame. H stays an array, since it has no use for an index."""
-    from daskelm.inputs.frames import labelled_frame
+    from daskelm.data.containers.frames import labelled_frame
 
     function = checked.function
     if function.labels.axis == "node":
@@ -101,7 +101,7 @@ def _map_partitions(checked: _Checked, features: Any) -> Any:
 
 
 def _apply_to_partition(frame: Any, checked: _Checked, convert: Callable[[Any], Any]) -> Any:
-    from daskelm.inputs.frames import labelled_frame
+    from daskelm.data.containers.frames import labelled_frame
 
     return labelled_frame(_call(checked, convert(frame)), frame.index, checked.function.labels)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import dask
 from dask.utils import format_bytes, parse_bytes
 
+from daskelm.data.containers.chunking import PART_BYTES
 from daskelm.engine.graphs import Effort
 from daskelm.engine.reduction import current_client
 from daskelm.errors import MemoryLimitError, StoreError
-from daskelm.inputs.chunking import PART_BYTES
-from daskelm.numerics.threads import thread_count
+from daskelm.linalg.threads import thread_count
 from daskelm.store.folders import Folder
 
 _INTERPRETER_BYTES = 300 * 2**20

@@ -11,11 +11,11 @@ import dask.threaded
 from dask.base import get_scheduler
 from dask.task_spec import Task, TaskRef
 
-from daskelm.engine.graphs import Effort, Graph, Job, graphs_for, visits
+from daskelm.data.containers.recognition import is_instance
+from daskelm.data.source import Source
+from daskelm.engine.graphs import Effort, Graph, Job, chunks_of, graphs_for
 from daskelm.engine.progress import Advance, track
-from daskelm.inputs.containers import is_instance
-from daskelm.inputs.source import Source
-from daskelm.numerics.threads import thread_count, thread_pool
+from daskelm.linalg.threads import thread_count, thread_pool
 
 R = TypeVar("R")
 _CLUSTER_TASK_PARTS = 8  # short tasks lose little to a dead worker, and let new workers join in
@@ -41,7 +41,7 @@ def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = No
         scheduler = None if source.in_memory or not source.parts else get_scheduler()
         if scheduler is None or scheduler is dask.threaded.get:
             if len(source.parts) <= 1 and not any(part.chunk_keys for part in source.parts):
-                return job.run(visits(source.numbered(), (), advance))
+                return job.run(chunks_of(source.numbered(), (), advance))
             return _run_in_threads(job, source, effort, advance)
         client = current_client()
         run: Callable[[Graph], R] = (
@@ -53,12 +53,12 @@ def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = No
 
 def run_each(actions: Sequence[Callable[[], R]], label: str, *, locally: bool = False) -> list[R]:
     """Independent pieces of work, wherever passes run. Their results come back in order."""
-    source = Source(tuple(map(Errand, actions)), 1, in_memory=locally)
+    source = Source(tuple(map(WorkItem, actions)), 1, in_memory=locally)
     return run_pass(_RunEach(), source, label)
 
 
 @dataclass(frozen=True)
-class Errand:
+class WorkItem:
     """A part that is some work, not rows."""
 
     work: Callable[..., Any]
@@ -70,8 +70,8 @@ class Errand:
 
 
 class _RunEach:
-    def run(self, visits: Any) -> list[Any]:
-        return [visit.part.work() for visit in visits]
+    def run(self, chunks: Any) -> list[Any]:
+        return [chunk.part.work() for chunk in chunks]
 
     def merge(self, first: list[Any], second: list[Any]) -> list[Any]:
         return first + second

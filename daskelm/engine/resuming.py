@@ -10,17 +10,17 @@ from typing import Any, Self
 import dask
 import numpy as np
 
-from daskelm.engine.graphs import Effort, Visit
+from daskelm.data.identity import content_digest
+from daskelm.data.rows import Rows
+from daskelm.data.source import Source
+from daskelm.engine.graphs import Chunk, Effort
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.summarise import Draw, Summarise, Summarised
 from daskelm.engine.reduction import run_pass
-from daskelm.engine.sampling import Sample
-from daskelm.engine.summarise import Draw, Summarise, Summarised
 from daskelm.errors import DamagedStoreError
-from daskelm.inputs.identity import content_digest
-from daskelm.inputs.rows import Rows
-from daskelm.inputs.source import Source
-from daskelm.numerics.arrays import HostArray
-from daskelm.numerics.scaling import Moments
-from daskelm.numerics.summary import Folds, Summary
+from daskelm.features.scaling import Moments
+from daskelm.linalg.arrays import HostArray
+from daskelm.linalg.summary import Folds, Summary
 from daskelm.store import checkpoints
 from daskelm.store.items import Item, Writer
 from daskelm.store.segments import StoredSegment, write_segments
@@ -126,15 +126,15 @@ class _Checkpointing:
     seconds: float
     n_parts: int  # in the whole pass
 
-    def run(self, visits: Iterator[Visit]) -> Summarised:
+    def run(self, chunks: Iterator[Chunk]) -> Summarised:
         parts: list[int] = []
         total, stale, is_over = None, list[str](), False
 
-        def until(deadline: float) -> Iterator[Visit]:
+        def until(deadline: float) -> Iterator[Chunk]:
             nonlocal is_over
-            for visit in visits:
-                parts.append(visit.index)
-                yield visit
+            for chunk in chunks:
+                parts.append(chunk.index)
+                yield chunk
                 if time.monotonic() >= deadline:
                     return
             is_over = True

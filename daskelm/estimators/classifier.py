@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from daskelm.data.source import AlignedData
 from daskelm.errors import InputError
 from daskelm.estimators.elm import ELM
 from daskelm.estimators.tasks import Classification
-from daskelm.inputs.source import Table
-from daskelm.model import prediction
-from daskelm.model.fitting import FitPlan
+from daskelm.linalg.arrays import Floats
+from daskelm.model.evaluation import prediction
+from daskelm.model.fitting.first_fit import FitPlan
 from daskelm.model.settings import checked_amount, checked_choice
-from daskelm.numerics.arrays import Floats
 
 
 class PlainELMClassifier(Classification, ELM):
@@ -81,8 +81,8 @@ class PlainELMClassifier(Classification, ELM):
     def _scored(self) -> slice:
         return slice(1 if self._model.schema.is_binary else 0, None)
 
-    def _plan(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[FitPlan, Table]:
-        plan, table = super()._plan(X, y, sample_weight, folds)
+    def _plan(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[FitPlan, AlignedData]:
+        plan, data = super()._plan(X, y, sample_weight, folds)
         rule = self.class_weight
         if isinstance(rule, Mapping):
             rule = {label: checked_amount(w, "Each class weight") for label, w in rule.items()}
@@ -92,4 +92,4 @@ class PlainELMClassifier(Classification, ELM):
             raise InputError(
                 "class_weight does not apply to multilabel targets. Use sample_weight."
             )
-        return replace(plan, class_weight=rule), table
+        return replace(plan, class_weight=rule), data

@@ -7,15 +7,22 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
+from daskelm.data.labels import checked_classes
+from daskelm.data.schema import MAX_FOLDS, require_few
+from daskelm.data.source import AlignedData
+from daskelm.data.splits import with_folds, with_split_folds
 from daskelm.errors import ConflictError, InputError
 from daskelm.estimators.fitted import PathLike
 from daskelm.estimators.solved import Solved
-from daskelm.inputs.labels import checked_classes
-from daskelm.inputs.schema import MAX_FOLDS, require_few
-from daskelm.inputs.source import Table
-from daskelm.inputs.splits import with_folds, with_split_folds
-from daskelm.model import drawing, fitting, nodes, rows, selection, wide
-from daskelm.model.growth import Addition, Growth
+from daskelm.features.nodes.activations import ACTIVATIONS
+from daskelm.features.nodes.recipes import Recipe
+from daskelm.linalg.arrays import PRECISIONS
+from daskelm.linalg.backends.devices import backend_for
+from daskelm.model.fitting import first_fit, initialisation
+from daskelm.model.nodes import addition, wide
+from daskelm.model.rows import updates
+from daskelm.model.selection import tuning
+from daskelm.model.selection.growth import Addition, Growth
 from daskelm.model.settings import (
     KEEPS,
     Settings,
@@ -29,10 +36,6 @@ from daskelm.model.settings import (
     is_whole,
 )
 from daskelm.model.state import Model
-from daskelm.numerics.activations import ACTIVATIONS
-from daskelm.numerics.arrays import PRECISIONS
-from daskelm.numerics.devices import backend_for
-from daskelm.numerics.drawing.recipes import Recipe
 from daskelm.store.items import Writer
 from daskelm.views.dashboard import Dashboard
 
@@ -102,11 +105,11 @@ class ELM(Solved):
             if store is None or kept not in ("auto", "hidden") or self.cv or folds is not None:
                 raise InputError('solver="blocked" needs store= with keep="hidden", and no folds.')
             kept = "hidden"
-        plan, table = self._plan(X, y, sample_weight, folds)
+        plan, data = self._plan(X, y, sample_weight, folds)
         if store is not None:
             plan = replace(plan, settings=replace(plan.settings, keep=kept))
-        self._start(partial(fitting.fit, plan, table), store, overwrite)
-        self._split_folds = table.columns.get("fold") if folds is None else None
+        self._start(partial(first_fit.fit, plan, data), store, overwrite)
+        self._split_folds = data.columns.get("fold") if folds is None else None
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Self:
@@ -119,14 +122,14 @@ class ELM(Solved):
         Kept rows are found by their values. Where none are kept, pass the weights and folds
         that the rows were learned with.
         """
-        old = self._table(X, y, sample_weight, folds)
-        return self._change("forget", partial(rows.change_rows, old=old), solve=False)
+        old = self._aligned(X, y, sample_weight, folds)
+        return self._change("forget", partial(updates.change_rows, old=old), solve=False)
 
     def correct(self, old: tuple[Any, ...], new: tuple[Any, ...]) -> Self:
         """Replace rows in one commit. Each is (X, y), perhaps followed by weights and folds."""
         if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 4 for t in (old, new)):
             raise InputError("old and new must each be (X, y) or (X, y, sample_weight).")
-        change = partial(rows.change_rows, old=self._table(*old), new=self._table(*new))
+        change = partial(updates.change_rows, old=self._aligned(*old), new=self._aligned(*new))
         return self._change("correct", change, solve=False)
 
     def add_nodes(
@@ -148,21 +151,21 @@ class ELM(Solved):
         chooses nodes that fit what the model still gets wrong.
         """
         count = checked_count(n_nodes, "The number of nodes to add", 0)
-        table = self._training_rows(X, y, sample_weight, folds)
+        data = self._training_rows(X, y, sample_weight, folds)
         addition = Addition(activation, init, weight_scale)
-        return self._change("add nodes", partial(addition.apply, count=count, table=table))
+        return self._change("add nodes", partial(addition.apply, count=count, data=data))
 
     def remove_nodes(self, ids: Any) -> Self:
         """Park the nodes with these ids. Their statistics stay, so no row is read."""
-        return self._change("remove nodes", lambda model, _: nodes.remove_nodes(model, ids))
+        return self._change("remove nodes", lambda model, _: addition.remove_nodes(model, ids))
 
     def restore_nodes(self, ids: Any = None) -> Self:
         """Bring back these parked nodes, or all of them."""
-        return self._change("restore nodes", lambda model, _: nodes.restore_nodes(model, ids))
+        return self._change("restore nodes", lambda model, _: addition.restore_nodes(model, ids))
 
     def compact(self) -> Self:
         """Drop parked and reserve nodes for good, to save memory, disk and time in later passes."""
-        return self._change("compact", lambda model, _: nodes.compact(model), solve=False)
+        return self._change("compact", lambda model, _: addition.compact(model), solve=False)
 
     def set_alpha(self, alpha: float | str) -> Self:
         """Solve again with this ridge, or "auto", which later updates then use too."""
@@ -178,9 +181,9 @@ class ELM(Solved):
         A size n means the first n of the active and reserve nodes; the rest become reserve. The
         scores are k-fold where the model has folds, and else GCV. No row is read.
         """
-        from daskelm.model.labelled import scores
+        from daskelm.model.evaluation.labelled import scores
 
-        tuned, found = selection.tune(self._model, sizes, alphas)
+        tuned, found = tuning.tune(self._model, sizes, alphas)
         self._change("tune", lambda *_: tuned, solve=False)
         self.cv_results_ = scores(found, tuned.schema)
         return self
@@ -188,7 +191,7 @@ class ELM(Solved):
     def prune(self, n_nodes: int) -> Self:
         """Keep the `n_nodes` most useful nodes, by greedy selection, and park the rest."""
         count = checked_count(n_nodes, "The number of nodes to keep")
-        return self._change("prune", lambda model, _: selection.prune(model, count))
+        return self._change("prune", lambda model, _: tuning.prune(model, count))
 
     def grow(
         self,
@@ -217,7 +220,7 @@ class ELM(Solved):
             checked_amount(tol, "tol"),
             Addition(activation, init),
         )
-        return self._update(partial(growth, table=self._training_rows(X, y, sample_weight, folds)))
+        return self._update(partial(growth, data=self._training_rows(X, y, sample_weight, folds)))
 
     def dashboard(
         self, X: Any = None, y: Any = None, sample_weight: Any = None, folds: Any = None
@@ -249,24 +252,24 @@ class ELM(Solved):
         if not self.__sklearn_is_fitted__():
             if self.solver == "blocked":
                 raise InputError('solver="blocked" learns its rows at once. Use fit, with store=.')
-            plan, table = self._plan(X, y, sample_weight, folds)
+            plan, data = self._plan(X, y, sample_weight, folds)
             plan = replace(plan, classes=declared, streaming=True)
-            return self._start(partial(fitting.fit, plan, table), None, False)
-        new = self._table(X, y, sample_weight, folds)
+            return self._start(partial(first_fit.fit, plan, data), None, False)
+        new = self._aligned(X, y, sample_weight, folds)
         return self._change(
-            "add rows", partial(rows.change_rows, new=new, classes=declared), solve=False
+            "add rows", partial(updates.change_rows, new=new, classes=declared), solve=False
         )
 
     def _plan(
         self, X: Any, y: Any, sample_weight: Any, folds: Any
-    ) -> tuple[fitting.FitPlan, Table]:
+    ) -> tuple[first_fit.FitPlan, AlignedData]:
         settings, recipe = self._settings()
-        schema, table = self._first_table(X, y, sample_weight, folds)
+        schema, data = self._first_data(X, y, sample_weight, folds)
         n_folds = 1
         if folds is None and is_whole(self.cv):
             n_folds = checked_count(self.cv, "cv", 2)
             require_few(n_folds, MAX_FOLDS, "folds")
-        plan = fitting.FitPlan(
+        plan = first_fit.FitPlan(
             settings,
             replace(schema, hashed_folds=n_folds),
             recipe,
@@ -276,7 +279,7 @@ class ELM(Solved):
             checked_scaling(self.scaling, schema.columns),
             backend_for(self.device),
         )
-        return plan, with_split_folds(table, self.cv)
+        return plan, with_split_folds(data, self.cv)
 
     def _settings(self) -> tuple[Settings, Recipe]:
         settings = Settings(
@@ -287,23 +290,23 @@ class ELM(Solved):
             checked_choice(self.precision, "precision", ("auto", *PRECISIONS)),
             checked_choice(self.solver, "solver", ["cholesky", "admm", "cg", "blocked"]),
             "statistics",
-            drawing.checked_scale(self.weight_scale),
+            initialisation.checked_scale(self.weight_scale),
             checked_count(self.n_thresholds, "n_thresholds", 2),
             checked_solver_options(self.solver, self.solver_options),
         )
-        recipe = drawing.recipe_for(settings, init=self.init)
+        recipe = initialisation.recipe_for(settings, init=self.init)
         if recipe.init == "guided":
             raise InputError("Guided nodes need a model to guide them. Fit one, and call grow().")
         if self.reserve and recipe.init in ("ltdahp", "given"):
             raise InputError("These nodes form one whole set, so there can be no reserve of more.")
         if checked_choice(self.direct_links, "direct_links", [False, True]):
-            drawing.recipe_for(settings, "identity")  # the precision must suit them too
+            initialisation.recipe_for(settings, "identity")  # the precision must suit them too
         return replace(settings, init=recipe.init), recipe
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> Table | None:
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> AlignedData | None:
         if X is None and y is None:
             return None
-        table = self._table(X, y, sample_weight, folds)
-        if folds is None and np.shape(self._split_folds) == (table.n_rows,):
-            return with_folds(table, self._split_folds)
-        return with_split_folds(table, self.cv)
+        data = self._aligned(X, y, sample_weight, folds)
+        if folds is None and np.shape(self._split_folds) == (data.n_rows,):
+            return with_folds(data, self._split_folds)
+        return with_split_folds(data, self.cv)

@@ -9,26 +9,28 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 
+from daskelm.data.containers.dispatch import as_features
+from daskelm.data.containers.matrix import Features
+from daskelm.data.containers.targets import as_targets, target_columns, target_name
+from daskelm.data.intake import Share
+from daskelm.data.readers.request import Options
+from daskelm.data.schema import Schema, Task
+from daskelm.data.source import AlignedData
+from daskelm.engine.jobs.scoring import Tally
 from daskelm.engine.mapping import RowFunction, map_rows
-from daskelm.engine.scoring import Tally
 from daskelm.errors import StoreExistsError
-from daskelm.files.base import Options
-from daskelm.inputs.dispatch import as_features
-from daskelm.inputs.features import Features
-from daskelm.inputs.intake import Share
-from daskelm.inputs.schema import Schema, Task
-from daskelm.inputs.source import Table
-from daskelm.inputs.targets import as_targets, target_columns, target_name
-from daskelm.model import export, persistence, prediction
-from daskelm.model.perceptron import MlpModel
+from daskelm.export import onnx_model
+from daskelm.linalg.arrays import HostArray
+from daskelm.mlp.training import MlpModel
+from daskelm.model.evaluation import prediction
 from daskelm.model.settings import checked_choice
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import HostArray
+from daskelm.persistence import saving
 from daskelm.store.commits import Commit
 from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
+from daskelm.views.display import model_html
 from daskelm.views.plots import Plots
-from daskelm.views.summary import model_html
 
 PathLike: TypeAlias = str | os.PathLike[str]
 M = TypeVar("M", Model, MlpModel)
@@ -83,13 +85,13 @@ class Fitted(Generic[M]):
     @property
     def plot(self) -> Plots:
         """error, usefulness, spectrum, growth, convergence, predictions, confusion, calibration."""
-        return Plots(self._model, self._table)
+        return Plots(self._model, self._aligned)
 
     def to_onnx(self, dtype: str = "float64") -> Any:
         """An `onnx.ModelProto` from "X" to "prediction" and, for classes, "probability"."""
         checked_choice(dtype, "dtype", ["float32", "float64"])
         marks = Options(missing=(self._reading or {}).get("missing") or ()).missing_numbers
-        return export.to_onnx(self._model, dtype, marks)
+        return onnx_model.to_onnx(self._model, dtype, marks)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the model, without any training rows, to a new store."""
@@ -100,7 +102,7 @@ class Fitted(Generic[M]):
                 'Save to another path; after load(mode="r+"), updates are saved as they happen.'
             )
         light = model.detached(keep_buffer=False)
-        persistence.create(root, lambda _: light, self._description(), overwrite=overwrite)
+        saving.create(root, lambda _: light, self._description(), overwrite=overwrite)
 
     def _as_html(self) -> str:
         return model_html(self._kind, self._model, self._commit)
@@ -112,45 +114,45 @@ class Fitted(Generic[M]):
         if store is None:
             self._fitted, self._commit, self._writes = make(None), None, False
         else:
-            stored = persistence.create(
-                folder_at(store), make, self._description(), overwrite=overwrite
-            )
+            stored = saving.create(folder_at(store), make, self._description(), overwrite=overwrite)
             self._fitted, self._commit, self._writes = stored.model, stored.commit, True
         return self
 
     def _update(self, operation: Callable[[M, Writer | None], M]) -> Self:
         if self._commit and self._writes:
-            stored = persistence.Stored(self._model, self._commit).update(operation)
+            stored = saving.Stored(self._model, self._commit).update(operation)
             self._fitted, self._commit = stored.model, stored.commit
         else:
             self._fitted = operation(self._model, None)
         return self
 
-    def _first_table(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> tuple[Schema, Table]:
+    def _first_data(
+        self, X: Any, y: Any, sample_weight: Any, folds: Any
+    ) -> tuple[Schema, AlignedData]:
         features = as_features(X, y := as_targets(y))
-        table = Table.of(features, y, sample_weight, folds, self._labels, self._share)
+        data = AlignedData.of(features, y, sample_weight, folds, self._labels, self._share)
         task: Task = "regression"
         if self._labels:
-            task = "multilabel" if table.y_shape not in ((), (1,)) else "classification"
+            task = "multilabel" if data.y_shape not in ((), (1,)) else "classification"
         names = target_name(y), target_columns(y, features.columns.sample_dims)
-        return Schema(task, table.y_shape, features.columns, *names), table
+        return Schema(task, data.y_shape, features.columns, *names), data
 
     def _features(self, X: Any) -> Features:
         return as_features(X, None, self._model.schema.columns, self._kind)
 
-    def _table(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Table:
+    def _aligned(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> AlignedData:
         schema = self._model.schema
         labels, features = schema.task != "regression", self._features(X)
         y = as_targets(y, features.columns.sample_dims, schema.target_columns)
-        table = Table.of(features, y, sample_weight, folds, labels, self._share)
-        schema.require_y_shape(table.y_shape)
-        return table
+        data = AlignedData.of(features, y, sample_weight, folds, labels, self._share)
+        schema.require_y_shape(data.y_shape)
+        return data
 
     def _map(self, function: RowFunction, X: Any) -> Any:
         return map_rows(function, self._features(X))
 
     def _tally(self, X: Any, y: Any, sample_weight: Any) -> Tally:
-        return prediction.score(self._model, self._table(X, y, sample_weight))
+        return prediction.score(self._model, self._aligned(X, y, sample_weight))
 
     def _description(self) -> dict[str, Any]:
         """The class and its parameters as JSON. One with no such form goes back to its default."""

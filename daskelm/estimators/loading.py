@@ -7,9 +7,9 @@ from daskelm.estimators.classifier import PlainELMClassifier
 from daskelm.estimators.fitted import Fitted, PathLike
 from daskelm.estimators.mlp import PlainMLPClassifier, PlainMLPRegressor
 from daskelm.estimators.regressor import PlainELMRegressor
-from daskelm.model import persistence
+from daskelm.linalg.backends.devices import backend_for
 from daskelm.model.settings import checked_choice
-from daskelm.numerics.devices import backend_for
+from daskelm.persistence import saving
 from daskelm.store.folders import folder_at
 
 _PLAIN = PlainELMRegressor, PlainELMClassifier, PlainMLPRegressor, PlainMLPClassifier
@@ -25,7 +25,7 @@ def load_plain(path: PathLike, mode: str = "r", device: Any = "cpu") -> Any:
 
 def load_as(classes: Iterable[type[Fitted[Any]]], path: PathLike, mode: str, device: Any) -> Any:
     writes = checked_choice(mode, "mode", ["r", "r+"]) == "r+"
-    stored = persistence.open_latest(folder_at(path), backend_for(device))
+    stored = saving.open_latest(folder_at(path), backend_for(device))
     parameters = {name: _restored(name, v) for name, v in stored.estimator["parameters"].items()}
     estimator = class_named(stored.estimator["class"], classes)(**parameters)
     if hasattr(estimator, "device"):

@@ -5,16 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from daskelm.engine.descent import Pace
+from daskelm.data.labels import checked_classes
+from daskelm.data.schema import Schema
+from daskelm.data.source import AlignedData
 from daskelm.errors import InputError
 from daskelm.estimators.elm import ELM
 from daskelm.estimators.fitted import Fitted, PathLike
 from daskelm.estimators.tasks import Classification, Regression
-from daskelm.inputs.labels import checked_classes
-from daskelm.inputs.schema import Schema
-from daskelm.inputs.source import Table
-from daskelm.model import perceptron
-from daskelm.model.perceptron import MlpModel, Training
+from daskelm.linalg.arrays import HostArray
+from daskelm.mlp import training
+from daskelm.mlp.descent import StepSettings
+from daskelm.mlp.perceptron import SLOPES
+from daskelm.mlp.training import MlpModel, Training
 from daskelm.model.settings import (
     checked_amount,
     checked_choice,
@@ -22,8 +24,6 @@ from daskelm.model.settings import (
     checked_scaling,
     checked_seed,
 )
-from daskelm.numerics.arrays import HostArray
-from daskelm.numerics.perceptron import SLOPES
 
 
 class MLP(Fitted[MlpModel]):
@@ -69,7 +69,7 @@ class MLP(Fitted[MlpModel]):
         """A perceptron that predicts as the fitted ELM does. Its `fit` goes on from there."""
         if not isinstance(model, ELM) or model._labels != cls._labels:
             raise InputError(f"from_elm needs a fitted {cls._kind.replace('MLP', 'ELM')}.")
-        start, rate = perceptron.from_elm(model._model)
+        start, rate = training.from_elm(model._model)
         own: dict[str, Any] = {
             "hidden_layer_sizes": (len(model.node_ids_),),
             "warm_start": True,
@@ -125,11 +125,11 @@ class MLP(Fitted[MlpModel]):
         self, X: Any, y: Any, sample_weight: Any, goes_on: bool, classes: Any, *, streaming: bool
     ) -> Any:
         start = self._model if goes_on and self.__sklearn_is_fitted__() else None
-        table: Table
+        data: AlignedData
         if start:
-            schema, table = start.schema, self._table(X, y, sample_weight)
+            schema, data = start.schema, self._aligned(X, y, sample_weight)
         else:
-            schema, table = self._first_table(X, y, sample_weight, None)
+            schema, data = self._first_data(X, y, sample_weight, None)
         sizes = np.ravel(self.hidden_layer_sizes).tolist()
         if not checked_amount(self.momentum, "momentum") < 1:
             raise InputError(f"momentum must be below 1, not {self.momentum!r}.")
@@ -139,7 +139,7 @@ class MLP(Fitted[MlpModel]):
             *self._activations_and_loss(len(sizes), schema),
             checked_scaling(self.scaling, schema.columns),
             checked_seed(self.random_state),
-            Pace(
+            StepSettings(
                 checked_amount(self.learning_rate, "learning_rate"),
                 float(self.momentum),
                 checked_amount(self.alpha, "alpha"),
@@ -159,7 +159,7 @@ class MLP(Fitted[MlpModel]):
                 "The layers or activations have changed, so training cannot go on from the "
                 "present weights. Change them back, or call fit with warm_start=False."
             )
-        return partial(training.run, table)
+        return partial(training.run, data)
 
     def _activations_and_loss(self, n_layers: int, schema: Schema) -> tuple[tuple[str, ...], str]:
         names = (

@@ -4,8 +4,8 @@ from typing import Any
 
 from daskelm.estimators.elm import ELM
 from daskelm.estimators.tasks import Regression
-from daskelm.model import prediction
-from daskelm.numerics.arrays import Floats
+from daskelm.linalg.arrays import Floats
+from daskelm.model.evaluation import prediction
 
 
 class PlainELMRegressor(Regression, ELM):

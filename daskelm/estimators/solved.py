@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 from daskelm.estimators.fitted import Fitted
-from daskelm.model import prediction
+from daskelm.linalg.arrays import Floats, Integers
+from daskelm.linalg.solvers.iterative import Convergence
+from daskelm.model.evaluation import prediction
 from daskelm.model.state import Model
-from daskelm.numerics.arrays import Floats, Integers
-from daskelm.numerics.iterative import Convergence
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -45,7 +45,7 @@ class Solved(Fitted[Model]):
     @property
     def statistics_(self) -> "xr.Dataset":
         """The summary of each fold, labelled by node id and target."""
-        from daskelm.model.labelled import statistics
+        from daskelm.model.evaluation.labelled import statistics
 
         return statistics(self._model)
 

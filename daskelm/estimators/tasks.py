@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from daskelm.estimators.fitted import Fitted
-from daskelm.model import prediction
-from daskelm.numerics.arrays import HostArray
+from daskelm.linalg.arrays import HostArray
+from daskelm.model.evaluation import prediction
 
 
 class Regression(Fitted[Any]):

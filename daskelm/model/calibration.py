@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.engine.sampling import Sample
-from daskelm.inputs.identity import Keys
-from daskelm.inputs.schema import Schema
-from daskelm.numerics.outputs import Network
-from daskelm.numerics.uncertainty import fit_sharpness, held_out_outputs
-from daskelm.numerics.validation import Splits
+from daskelm.data.identity import Keys
+from daskelm.data.schema import Schema
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.features.network import Network
+from daskelm.features.uncertainty import fit_inverse_temperature, held_out_outputs
+from daskelm.linalg.validation import Splits
 
 _FEWEST_ROWS = 200
 
@@ -23,7 +23,7 @@ class Calibration:
     """A sample of the rows seen in this process, which is never saved, and a number that is."""
 
     # The last calibrated slope. It barely moves with the nodes or the number of rows.
-    sharpness: float = 5.0
+    inverse_temperature: float = 5.0
     sample: Sample = Sample(0)
     n_offered: int = 0  # the rows from which the sample was drawn
 
@@ -32,7 +32,9 @@ class Calibration:
         return size >= min(_FEWEST_ROWS, n_rows) and 4 * self.n_offered >= n_rows
 
     def adding(self, sample: Sample, n_offered: int) -> "Calibration":
-        return Calibration(self.sharpness, self.sample + sample, self.n_offered + n_offered)
+        return Calibration(
+            self.inverse_temperature, self.sample + sample, self.n_offered + n_offered
+        )
 
     def without(self, keys: Keys) -> "Calibration":
         if self.sample.rows is None:
@@ -45,4 +47,4 @@ class Calibration:
         batch = replace(schema.batch(replace(rows, fold=None)), fold=rows.fold)
         if batch.fold is not None and (clean := np.isin(batch.fold, splits.held_out)).any():
             batch = batch[np.flatnonzero(clean)]
-        return fit_sharpness(held_out_outputs(network, alpha, splits, batch), batch)
+        return fit_inverse_temperature(held_out_outputs(network, alpha, splits, batch), batch)

@@ -4,22 +4,22 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
+from daskelm.data.source import AlignedData, Source
 from daskelm.engine.graphs import Effort
+from daskelm.engine.jobs.scan import ScanResult
+from daskelm.engine.jobs.summarise import Summarise, Summarised
 from daskelm.engine.memory import Footprint, require_disk
 from daskelm.engine.reduction import parallelism, run_pass
 from daskelm.engine.resuming import summarise_resumably
-from daskelm.engine.scan import Findings
-from daskelm.engine.summarise import Summarise, Summarised
 from daskelm.errors import PrecisionError
-from daskelm.inputs.source import Source, Table
+from daskelm.features.evaluator import hidden_dtype
+from daskelm.linalg.arrays import Precision
+from daskelm.linalg.guard import FIT_LIMITS, UPDATE_LIMITS, Limits, failure_reason
+from daskelm.linalg.kernel import KernelPlan
+from daskelm.linalg.summary import Folds
 from daskelm.model.calibration import Calibration, sample_size
 from daskelm.model.precision import from_here_up
 from daskelm.model.state import Deferred, Ledger, Model
-from daskelm.numerics.arrays import Precision
-from daskelm.numerics.evaluator import hidden_dtype
-from daskelm.numerics.guard import FIT_LIMITS, UPDATE_LIMITS, Limits, objection
-from daskelm.numerics.kernel import KernelPlan
-from daskelm.numerics.summary import Folds
 from daskelm.store.items import Writer
 from daskelm.store.segments import StoredSegment, as_source, is_committable
 
@@ -29,11 +29,11 @@ _TASK_WORK = 2e8  # flops below which another task does not repay its start
 _INPUTS_PER_HIDDEN_BYTE = 100
 
 
-def source_of(table: Table, n_nodes: int) -> Source:
+def source_of(data: AlignedData, n_nodes: int) -> Source:
     """The table in as many parts as its work repays. One part needs no graph and no threads."""
-    work = (table.n_rows or 0) * n_nodes * (n_nodes + 2 * table.n_features)
-    most = min(int(work / _TASK_WORK), (table.n_rows or 0) // (4 * n_nodes))
-    return table.source(min(most, 4 * parallelism()) if most > 1 else 1)
+    work = (data.n_rows or 0) * n_nodes * (n_nodes + 2 * data.n_features)
+    most = min(int(work / _TASK_WORK), (data.n_rows or 0) // (4 * n_nodes))
+    return data.source(min(most, 4 * parallelism()) if most > 1 else 1)
 
 
 def effort_for(model: Model, n_nodes: int | None = None) -> Effort:
@@ -55,7 +55,7 @@ def summarise(
     writer: Writer | None = None,
     *,
     first_new: int = 0,
-    found: Findings | None = None,
+    found: ScanResult | None = None,
     first_position: int = 0,
 ) -> Summarised:
     """One pass of the kernel. With a writer, segments that should keep their H get it.
@@ -88,7 +88,7 @@ def adopting(model: Model, result: Summarised, folds: Folds, ledger: Ledger) -> 
         else segment
         for index, segment in enumerate(model.segments)
     )
-    calibration = Calibration(model.calibration.sharpness, result.sample, ledger.n_rows)
+    calibration = Calibration(model.calibration.inverse_temperature, result.sample, ledger.n_rows)
     return model.changed(
         statistics=Deferred.of(folds), ledger=ledger, segments=segments, calibration=calibration
     )
@@ -99,7 +99,7 @@ def rebuilt(
     precisions: Sequence[Precision],
     writer: Writer | None,
     source: Source | None = None,
-    found: Findings | None = None,
+    found: ScanResult | None = None,
 ) -> Model:
     """Summarise `source`, or else the kept rows, in the first arithmetic that the guard passes."""
     precision, *fallbacks = precisions
@@ -107,7 +107,7 @@ def rebuilt(
         model = without_hidden(model)
     rows = source or as_source(model.segments or ())
     result = summarise(model, rows, precision, writer, found=found)
-    if fallbacks and (reason := _objection(model, result.folds, precision, FIT_LIMITS)):
+    if fallbacks and (reason := _failure_reason(model, result.folds, precision, FIT_LIMITS)):
         del result
         model = _reporting(model, precision, fallbacks[0], reason)
         return rebuilt(model, fallbacks, writer, source, found)
@@ -141,7 +141,7 @@ def guarded(model: Model, writer: Writer | None, source: Source | None = None) -
     precision, is_auto = model.ledger.precision, model.settings.precision == "auto"
     reason = None
     if is_auto and precision != "float64":  # which also spares a backlog being summarised
-        reason = _objection(model, model.folds, precision, UPDATE_LIMITS)
+        reason = _failure_reason(model, model.folds, precision, UPDATE_LIMITS)
     if not reason:
         return replace(model, ledger=replace(model.ledger, unchecked=0.0))
     if source is None and model.segments is None:
@@ -163,8 +163,8 @@ def without_hidden(model: Model) -> Model:
     return replace(model, segments=segments)
 
 
-def _objection(model: Model, folds: Folds, precision: Precision, limits: Limits) -> str | None:
-    return objection(model.as_splits(folds), precision, limits, model.backend)
+def _failure_reason(model: Model, folds: Folds, precision: Precision, limits: Limits) -> str | None:
+    return failure_reason(model.as_splits(folds), precision, limits, model.backend)
 
 
 def _reporting(model: Model, failed: Precision, following: Precision, reason: str) -> Model:

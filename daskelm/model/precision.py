@@ -4,14 +4,14 @@ from itertools import dropwhile
 
 import numpy as np
 
-from daskelm.engine.scan import Findings
-from daskelm.inputs.schema import Schema
-from daskelm.numerics.arrays import PRECISIONS, Precision
-from daskelm.numerics.backend import Backend
-from daskelm.numerics.guard import FIT_LIMITS, PILOT_ROWS_PER_NODE, pilot_passes
-from daskelm.numerics.kernel import Kernel, KernelPlan
-from daskelm.numerics.layer import Layer
-from daskelm.numerics.summary import pooled
+from daskelm.data.schema import Schema
+from daskelm.engine.jobs.scan import ScanResult
+from daskelm.features.layer import Layer
+from daskelm.linalg.arrays import PRECISIONS, Precision
+from daskelm.linalg.backends.backend import Backend
+from daskelm.linalg.guard import FIT_LIMITS, PILOT_ROWS_PER_NODE, pilot_passes
+from daskelm.linalg.kernel import Kernel, KernelPlan
+from daskelm.linalg.summary import pooled
 
 _SMALL_WORK = 5e8  # flops; less is over before a pilot and a guard could repay themselves
 _ASSUMED_ROWS = 10**6  # when the length is unknown until it is read
@@ -27,7 +27,7 @@ def pilot_rows(n_rows: int | None, n_nodes: int, n_features: int) -> int:
     return PILOT_ROWS_PER_NODE * pilot_nodes
 
 
-def attempts(layer: Layer, schema: Schema, found: Findings, backend: Backend) -> list[Precision]:
+def attempts(layer: Layer, schema: Schema, found: ScanResult, backend: Backend) -> list[Precision]:
     """The arithmetics to try, starting from the fastest that a pilot expects the guard to pass."""
     size = pilot_rows(found.n_rows, len(layer), layer.n_features)
     if found.sample.rows is None or not size:

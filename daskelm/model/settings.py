@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from daskelm.data.columns import Columns, text_names
+from daskelm.data.containers.recognition import is_instance
 from daskelm.errors import InputError
-from daskelm.inputs.columns import Columns, text_names
-from daskelm.inputs.containers import is_instance
-from daskelm.numerics.arrays import Precision
-from daskelm.numerics.iterative import OPTIONS
-from daskelm.numerics.scaling import Scaling
+from daskelm.features.scaling import Scaling
+from daskelm.linalg.arrays import Precision
+from daskelm.linalg.solvers.iterative import OPTIONS
 
 T = TypeVar("T")
 Keep = Literal["auto", "statistics", "inputs", "hidden"]

@@ -10,23 +10,23 @@ from uuid import uuid4
 
 import numpy as np
 
+from daskelm.data.schema import Schema
 from daskelm.errors import InputError
-from daskelm.inputs.schema import Schema
+from daskelm.features.layer import Layer
+from daskelm.features.network import Network, float32_is_safe
+from daskelm.features.nodes import ltdahp
+from daskelm.features.uncertainty import Spread
+from daskelm.linalg.alpha import best_index, error_curve
+from daskelm.linalg.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision
+from daskelm.linalg.backends.backend import Backend
+from daskelm.linalg.solvers.admm import Partitioned
+from daskelm.linalg.solvers.iterative import Convergence, solve_iteratively
+from daskelm.linalg.solvers.ridge import Solution, solve_ridge
+from daskelm.linalg.summary import Folds, pooled
+from daskelm.linalg.threads import blas_for
+from daskelm.linalg.validation import Splits
 from daskelm.model.calibration import Calibration
 from daskelm.model.settings import Settings
-from daskelm.numerics.admm import Partitioned
-from daskelm.numerics.alpha import best_index, error_curve
-from daskelm.numerics.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision
-from daskelm.numerics.backend import Backend
-from daskelm.numerics.drawing import ltdahp
-from daskelm.numerics.iterative import Convergence, solve_iteratively
-from daskelm.numerics.layer import Layer
-from daskelm.numerics.outputs import Network, float32_is_safe
-from daskelm.numerics.ridge import Solution, solve_ridge
-from daskelm.numerics.summary import Folds, pooled
-from daskelm.numerics.threads import blas_for
-from daskelm.numerics.uncertainty import Spread
-from daskelm.numerics.validation import Splits
 from daskelm.store.items import Item
 from daskelm.store.segments import Segment
 
@@ -185,16 +185,16 @@ class Model:
         return Spread.of(self.network, pooled(self.folds_of(self.active)), self.solution)
 
     @cached_property
-    def sharpness(self) -> float:
+    def inverse_temperature(self) -> float:
         """The slope from a classifier's outputs to its log-odds."""
         if not self.calibration.speaks_for(self.ledger.n_rows):
-            return self.calibration.sharpness
+            return self.calibration.inverse_temperature
         splits = self.splits_of(self.active)
         return self.calibration.fit(self.schema, self.network, self.solution.alpha, splits)
 
     def settled_calibration(self) -> Calibration:
         """The calibration as a number, without the sample of rows behind it."""
-        return Calibration(self.sharpness)
+        return Calibration(self.inverse_temperature)
 
     def changed(self, **changes: Any) -> "Model":
         """A model that has yet to be solved."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
-from daskelm.numerics.threads import map_in_threads
+from daskelm.linalg.threads import map_in_threads
 from daskelm.store import documents
 from daskelm.store.items import Writer
 

@@ -13,7 +13,7 @@ from typing import Any, Self
 import google_crc32c
 import numpy as np
 
-from daskelm.numerics.arrays import HostArray
+from daskelm.linalg.arrays import HostArray
 from daskelm.store.folders import Folder
 
 

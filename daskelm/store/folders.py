@@ -14,7 +14,7 @@ from uuid import uuid4
 import numpy as np
 
 from daskelm.errors import InputError, StoreError, require_extra, require_no_secret
-from daskelm.numerics.arrays import HostArray
+from daskelm.linalg.arrays import HostArray
 
 _NO_LINKS = {errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK}
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 from uuid import uuid4
 
 from daskelm.errors import DamagedStoreError
-from daskelm.numerics.arrays import HostArray
+from daskelm.linalg.arrays import HostArray
 from daskelm.store import documents
 from daskelm.store.chunks import ArraySpec
 from daskelm.store.folders import Folder

@@ -8,13 +8,13 @@ import numpy as np
 from dask.typing import Key
 from scipy.sparse import csr_array
 
-from daskelm.inputs.chunking import most_rows, row_bytes
-from daskelm.inputs.rows import Rows
-from daskelm.inputs.source import Source
-from daskelm.numerics.arrays import HostArray, Integers, Precision, spans
-from daskelm.numerics.evaluator import hidden_dtype
-from daskelm.numerics.nodes import NodeBlock
-from daskelm.numerics.sparse import SparseRows
+from daskelm.data.containers.chunking import most_rows, row_bytes
+from daskelm.data.rows import Rows
+from daskelm.data.source import Source
+from daskelm.features.evaluator import hidden_dtype
+from daskelm.features.nodes.blocks import NodeBlock
+from daskelm.linalg.arrays import HostArray, Integers, Precision, spans
+from daskelm.linalg.sparse import SparseRows
 from daskelm.store.chunks import ArraySpec
 from daskelm.store.folders import Folder
 from daskelm.store.items import Arrays, Item, Writer

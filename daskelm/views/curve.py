@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from daskelm.numerics.arrays import Floats, Integers
+from daskelm.linalg.arrays import Floats, Integers
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 80, 530, 12, 220
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.source import AlignedData
 from daskelm.engine.progress import Advance, displayed_by
 from daskelm.engine.reduction import current_client
 from daskelm.errors import DaskelmError, require_extra
-from daskelm.inputs.source import Table
-from daskelm.model import selection
-from daskelm.model.growth import Addition
+from daskelm.model.selection import tuning
+from daskelm.model.selection.growth import Addition
 from daskelm.model.state import Model
 from daskelm.views.curve import curve_svg
 
@@ -27,11 +27,11 @@ class Dashboard:
     """`commit` takes the model that exploring began from, and the one to replace it."""
 
     def __init__(
-        self, model: Model, table: Table | None, commit: Callable[[Model, Model], Model]
+        self, model: Model, data: AlignedData | None, commit: Callable[[Model, Model], Model]
     ) -> None:
         model.require_whole_matrix()
         ui = require_extra("ipywidgets", "jupyter")
-        self._steps, self._table, self._commit, self._is_resetting = [model], table, commit, False
+        self._steps, self._aligned, self._commit, self._is_resetting = [model], data, commit, False
         wide = {"layout": {"width": "560px"}}
         self.size = ui.IntSlider(min=1, description="nodes", **wide)
         self.ridge = ui.FloatLogSlider(step=0.05, description="alpha", readout_format=".3g", **wide)
@@ -75,17 +75,17 @@ class Dashboard:
         if self.ridge.value != self._first_ridge:
             model = model.changed(settings=replace(model.settings, alpha=float(self.ridge.value)))
         if resize and self.size.value != len(model.node_ids):
-            model = selection.resized(model, self.size.value)
+            model = tuning.resized(model, self.size.value)
         return model
 
     def _add(self) -> str:
         addition = Addition(init="guided") if self.kind.value == "guided" else Addition()
-        grown = addition.apply(self._as_shown(), None, self.count.value, self._table)
+        grown = addition.apply(self._as_shown(), None, self.count.value, self._aligned)
         self._steps.append(grown.solve().noting("add nodes"))
         return f"Added {self.count.value:,} nodes."
 
     def _prune(self) -> str:
-        pruned = selection.prune(self._as_shown(resize=False), self.size.value)
+        pruned = tuning.prune(self._as_shown(resize=False), self.size.value)
         self._steps.append(pruned.solve().noting("prune"))
         return f"Kept the {self.size.value:,} most useful nodes."
 
@@ -126,7 +126,7 @@ class Dashboard:
         sizes = np.union1d(
             np.linspace(0, self.size.max, _CURVE_POINTS + 1)[1:].astype(int).clip(1), [size]
         )
-        scores = selection.score_grid(self._splits, sizes, np.array([alpha]), self._model.backend)
+        scores = tuning.score_grid(self._splits, sizes, np.array([alpha]), self._model.backend)
         errors, method = (
             np.sqrt(scores.overall[:, 0]),
             "GCV" if scores.by_fold is None else "held out",

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.source import AlignedData
 from daskelm.errors import InputError, require_extra
-from daskelm.inputs.source import Table
-from daskelm.model import diagnostics, selection
-from daskelm.model.perceptron import AnyModel
+from daskelm.mlp.training import AnyModel
+from daskelm.model.evaluation import diagnostics
+from daskelm.model.selection import tuning
 from daskelm.model.state import Model
 
 _MOST_LABELS = 40
@@ -18,11 +19,11 @@ _MOST_LABELS = 40
 @dataclass(frozen=True)
 class Plots:
     _model: AnyModel
-    _table: Callable[[Any, Any, Any], Table]
+    _aligned: Callable[[Any, Any, Any], AlignedData]
 
     def error(self, ax: Any = None) -> Any:
         """The validation error against the number of nodes, for a range of ridges."""
-        scores = selection.scored(self._elm, None, None)
+        scores = tuning.scored(self._elm, None, None)
         ax = _axes(ax, "Error against size and ridge", "nodes", "validation RMSE")
         colours = require_extra("matplotlib", "jupyter").colormaps["viridis"]
         errors = np.sqrt(scores.overall)
@@ -77,8 +78,8 @@ class Plots:
         self, X: Any, y: Any, sample_weight: Any = None, target: int = 0, ax: Any = None
     ) -> Any:
         """Predicted against true values, as a density. The rows are streamed."""
-        table = self._table(X, y, sample_weight)
-        counts, edges = diagnostics.predicted_against_true(self._model, table, target)
+        data = self._aligned(X, y, sample_weight)
+        counts, edges = diagnostics.predicted_against_true(self._model, data, target)
         name = self._model.schema.target_labels[target] if self._model.schema.target_names else "y"
         ax = _axes(ax, "Predicted against true", f"true {name}", f"predicted {name}")
         density = np.where(counts > 0, counts, np.nan).T
@@ -92,7 +93,7 @@ class Plots:
 
     def confusion(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
         """Rows by their true and predicted class. The rows are streamed."""
-        counts = diagnostics.confusion(self._model, self._table(X, y, sample_weight))
+        counts = diagnostics.confusion(self._model, self._aligned(X, y, sample_weight))
         counts = counts if counts[-1].any() else counts[:-1]
         names = [*map(str, np.asarray(self._model.schema.classes)), "(unknown)"]
         ax = _axes(ax, "Confusion", "predicted", "true")
@@ -116,7 +117,7 @@ class Plots:
 
     def calibration(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
         """Accuracy against confidence. The rows are streamed."""
-        sums = diagnostics.calibration(self._model, self._table(X, y, sample_weight))
+        sums = diagnostics.calibration(self._model, self._aligned(X, y, sample_weight))
         weight, confidence, right = sums[:, sums[0] > 0]
         error = np.abs(confidence - right).sum() / weight.sum()
         ax = _axes(ax, f"Calibration (expected error {error:.3f})", "confidence", "accuracy")

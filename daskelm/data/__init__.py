@@ -1,0 +1,1 @@
+"""Any container or file as aligned, checked runs of rows, and the way back to its labels."""

@@ -1,0 +1,182 @@
+"""A table's columns: their names and kinds, and their cells as numbers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+
+from daskelm.errors import InputError
+from daskelm.features.encoding import Kind
+from daskelm.linalg.arrays import Floats, HostArray
+
+MAX_COLUMNS = 1_000_000
+_NUMBER_CONTENTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
+_HASH_BITS = 52  # which float64 holds exactly
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a model knows of the form of its X."""
+
+    count: int
+    names: tuple[str, ...] | None = None
+    kinds: tuple[Kind, ...] | None = None  # None for bare numbers, which may not have gaps
+    sample_dims: tuple[str, ...] = ()  # of an xarray object
+    feature_dims: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.count > MAX_COLUMNS:
+            raise InputError(
+                f"X has {self.count:,} columns, and the limit is {MAX_COLUMNS:,}. Check that its "
+                "rows come first, or select features."
+            )
+        if self.names and len(set(self.names)) < len(self.names):
+            raise InputError("X has two columns with the same name. Rename or drop one.")
+
+    def positions_in(self, given: "Columns", model: str) -> list[int] | None:
+        """Where these columns stand among those given, or None if they are just the same."""
+        if self.names and given.names and self.names != given.names:
+            places = {name: place for place, name in enumerate(given.names)}
+            if missing := [name for name in self.names if name not in places]:
+                raise InputError(
+                    f"X lacks {len(missing)} of the model's features, such as {missing[0]!r}. "
+                    "Columns are matched by name."
+                )
+            return [places[name] for name in self.names]
+        if given.count != self.count:
+            raise InputError(
+                f"X has {given.count} features, but {model} is expecting {self.count} "
+                "features as input. Pass the columns that it was fitted on."
+            )
+        return None
+
+    def named_as(self, given: "Columns") -> "Columns":
+        """These columns, with the given names where they have none, for messages."""
+        return self if self.names else replace(self, names=given.names)
+
+    def label(self, index: int) -> str:
+        return repr(self.names[index]) if self.names else str(index)
+
+
+def text_names(names: Sequence[Any]) -> tuple[str, ...] | None:
+    """Labels that are all numbers are positions, not names."""
+    return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+
+
+def kind_of(values: Any) -> Kind:
+    """Of a pandas Series or a NumPy array."""
+    import pandas as pd
+
+    if values.dtype == object:
+        content = pd.api.types.infer_dtype(values)
+        if content in ("date", "datetime") or (len(values) and _is_calendar_date(values)):
+            return "date"
+        return "number" if content in _NUMBER_CONTENTS else "category"
+    if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
+        return "date"
+    is_number = values.dtype.kind in "bm" or pd.api.types.is_numeric_dtype(values.dtype)
+    return "number" if is_number else "category"
+
+
+def as_numbers(values: Any, kind: Kind, label: str, *, fitting: bool = False) -> HostArray:
+    """One column in the form that `Encoding` describes."""
+    import pandas as pd
+
+    if kind == "number" and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
+        return np.asarray(values)
+    column = pd.Series(values, copy=False)
+    try:
+        if kind == "category":
+            return _hashed(column, label, fitting)
+        if kind == "date":
+            return _seconds(column)
+        if column.dtype.kind == "c":
+            raise TypeError("Complex data not supported")
+        numbers = column.dt.total_seconds() if column.dtype.kind == "m" else pd.to_numeric(column)
+        return np.asarray(numbers.to_numpy(np.float64, na_value=np.nan))
+    except InputError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise InputError(
+            f"Column {label} cannot be read as {kind} values: {error}. Convert it, or drop it."
+        ) from None
+
+
+def side_by_side(columns: Sequence[HostArray]) -> HostArray:
+    """A matrix of columns, or of runs of columns, in the narrowest dtype that loses nothing."""
+    if len(columns) == 1 and columns[0].ndim == 2:
+        return columns[0]
+    narrow = all(np.can_cast(column.dtype, np.float32) for column in columns)
+    runs = [column[:, None] if column.ndim == 1 else column for column in columns]
+    matrix = np.empty((len(runs[0]), sum(r.shape[1] for r in runs)), "f4" if narrow else "f8")
+    height = max(512, 2**16 // matrix.shape[1])  # transposing a strip at a time stays in cache
+    for start in range(0, len(matrix), height):
+        rows = slice(start, start + height)
+        matrix[rows] = np.concatenate([run[rows].T for run in runs]).T
+    return matrix
+
+
+def _hashed(column: Any, label: str, fitting: bool) -> Floats:
+    """Part of the store format: pandas' SipHash of the text, under its default key."""
+    import pandas as pd
+
+    places, distinct = pd.factorize(column)
+    texts = np.asarray(distinct, object)
+    is_text = pd.api.types.infer_dtype(texts) == "string"
+    if not (is_text and all(text.isascii() and not text.endswith(".0") for text in texts)):
+        texts = np.array([spelling(value) for value in texts], object)
+    if fitting and column.dtype.name != "category":
+        _require_not_numbers(texts, label)
+    codes = pd.util.hash_array(texts, categorize=False) >> np.uint64(64 - _HASH_BITS)
+    hashed: Floats = np.append(codes.astype(np.float64), np.nan)[places]
+    return hashed
+
+
+def spelling(value: Any) -> str:
+    """The same for text that looks the same, and for 7 and the 7.0 that a gap makes of it."""
+    if isinstance(value, bytes | str):
+        text = normalize(
+            "NFKC", value if isinstance(value, str) else value.decode(errors="replace")
+        )
+        return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _require_not_numbers(texts: HostArray, label: str) -> None:
+    import pandas as pd
+
+    some = pd.Series(texts[:1000], dtype=object).str.replace(",", ".")
+    numbers = pd.to_numeric(some, errors="coerce")
+    odd = texts[:1000][numbers.isna().to_numpy()]
+    is_suspect = len(odd) or (numbers % 1 > 0).any()  # codes such as "01234" are categories
+    if len(some) >= 5 and len(odd) <= len(some) / 5 and is_suspect:
+        raise InputError(
+            f"Column {label} holds numbers as text{f', and also {odd[0]!r}' if len(odd) else ''}. "
+            'Convert it with pandas.to_numeric(errors="coerce"), or mark it as categories with '
+            'astype("category") (--categorical).'
+        )
+
+
+def _seconds(column: Any) -> Floats:
+    import pandas as pd
+
+    if column.dtype == object and len(column) and _is_calendar_date(column):
+        from xarray import CFTimeIndex
+
+        return np.asarray(CFTimeIndex(column.to_numpy()).asi8 / 1e6)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if column.dtype.kind in "iuf" and column.notna().any():
+        raise TypeError("it holds plain numbers")
+    if column.dtype.kind != "M" or isinstance(column.dtype, pd.ArrowDtype):
+        column = pd.to_datetime(column, utc=True, format="ISO8601")
+    times = column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us"))
+    return np.asarray((times - np.datetime64(0, "us")) / np.timedelta64(1, "s"))
+
+
+def _is_calendar_date(values: Any) -> bool:
+    """As climate models' files have, through cftime."""
+    return hasattr(next(iter(values)), "calendar")

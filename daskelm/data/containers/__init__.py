@@ -1,0 +1,1 @@
+"""Arrays, tables and grids as matrices of numbers."""

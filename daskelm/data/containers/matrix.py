@@ -1,0 +1,85 @@
+"""X as a matrix of numbers, whatever holds it, and the way back to its labels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from daskelm.data.columns import Columns
+from daskelm.data.containers.recognition import Container, as_container
+from daskelm.data.rows import checked_numbers
+from daskelm.errors import InputError
+from daskelm.linalg.arrays import HostArray, Mask
+from daskelm.linalg.sparse import SparseRows
+
+# What NaN in X means: an error, a cell to fill in, or a row to leave out.
+Gaps: TypeAlias = Literal["refuse", "fill", "mask"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What to call a result, and the entries along its second axis if it has one."""
+
+    name: str
+    axis: str
+    entries: HostArray | None = None
+    is_for_sklearn: bool = False  # which indexes such results as arrays, so pandas will not do
+
+
+@dataclass(frozen=True)
+class Check:
+    columns: Columns
+    gaps: Gaps = "refuse"
+
+    def __call__(self, x: Any) -> tuple[HostArray, Mask | None]:
+        """A chunk of X as checked numbers and, if any rows are masked, which are not."""
+        x = checked_numbers(x, "X", self.columns.names, allow_nan=self.gaps != "refuse")
+        if self.gaps == "mask" and x.dtype.kind == "f" and (missing := np.isnan(x)).any():
+            return x, ~missing.any(axis=1)
+        return x, None
+
+
+@dataclass(frozen=True)
+class Features:
+    array: Container  # (row, column)
+    check: Check
+
+    @property
+    def columns(self) -> Columns:
+        return self.check.columns
+
+    def beside(self, others: dict[str, Any]) -> dict[str, Container]:
+        """X, under "x", and y, weights or folds as arrays along the same rows."""
+        return {"x": self.array} | {field: as_container(data) for field, data in others.items()}
+
+    def fingerprint(self, others: dict[str, Any]) -> str | None:
+        """Text that changes whenever these rows do, where that is known without reading them."""
+        return None
+
+    def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
+        """apply(the matrix), with X's labels."""
+        return apply(self.array)
+
+
+def array_features(data: Any, expected: Columns | None, model: str) -> Features:
+    array = as_container(data)
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have rows and columns, but its shape is {array.shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one feature, X.reshape(1, -1) for one row."
+        )
+    if array.shape[1] != array.shape[1]:  # NaN
+        raise InputError("The width of X is unknown. Call X.compute_chunk_sizes() first.")
+    columns = require_columns(Columns(array.shape[1]), array.shape)
+    if expected is not None:
+        expected.positions_in(columns, model)
+        if expected.kinds and ({*expected.kinds} != {"number"} or isinstance(array, SparseRows)):
+            raise InputError("The model was fitted on a table. Pass a DataFrame with its columns.")
+    return Features(array, Check(columns))
+
+
+def require_columns(columns: Columns, shape: Any) -> Columns:
+    if not columns.count:
+        raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return columns

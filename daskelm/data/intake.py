@@ -1,0 +1,64 @@
+"""From raw chunks of X, y, weights and folds to checked rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from daskelm.data.containers.matrix import Check
+from daskelm.data.identity import scramble
+from daskelm.data.labels import checked_labels
+from daskelm.data.rows import Rows, checked_numbers, checked_weights
+from daskelm.errors import InputError
+from daskelm.linalg.arrays import HostArray, Mask
+
+ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds"}
+Share: TypeAlias = tuple[float, float]  # a range within 0..1, where each row has a random place
+
+
+@dataclass(frozen=True)
+class Intake:
+    check: Check
+    y_is_labels: bool
+    share: Share | None = None
+
+    def rows(self, raw: dict[str, Any]) -> Rows:
+        require_equal_lengths(raw)
+        x, usable = self.check(raw["x"])
+        others = {field: np.asanyarray(values) for field, values in raw.items() if field != "x"}
+        if self.check.gaps != "refuse":
+            usable = _has_value(others["y"]) & (True if usable is None else usable)
+        n_skipped = 0 if usable is None else len(x) - int(usable.sum())
+        if n_skipped:
+            x, others = x[usable], {field: values[usable] for field, values in others.items()}
+        y = (checked_labels if self.y_is_labels else checked_numbers)(others["y"], "y")
+        rows = Rows(
+            x,
+            y[:, 0] if y.shape[1:] == (1,) else y,
+            checked_weights(others["weight"]) if "weight" in others else None,
+            checked_labels(others["fold"], "folds") if "fold" in others else None,
+        )
+        if rows.weight is not None and not rows.weight.all():
+            rows = rows[rows.weight > 0]
+        if self.share and len(rows):
+            rows = rows.with_identities()
+            places = (scramble(~rows.identities()) >> np.uint64(11)) / 2.0**53
+            rows = rows[(self.share[0] <= places) & (places < self.share[1])]
+        return replace(rows, n_skipped=n_skipped) if n_skipped else rows
+
+
+def require_equal_lengths(columns: dict[str, Any]) -> None:
+    n_rows = columns["x"].shape[0]
+    for field, array in columns.items():
+        if array.shape[0] != n_rows:
+            raise InputError(
+                f"X has {n_rows:,} rows but {ARGUMENTS[field]} has {array.shape[0]:,}: "
+                "inconsistent numbers of samples. Pass one entry per row of X."
+            )
+
+
+def _has_value(y: HostArray) -> Mask:
+    import pandas as pd
+
+    present: Mask = pd.notna(y).all(axis=1) if y.ndim == 2 else pd.notna(y)
+    return present

@@ -1,0 +1,1 @@
+"""Files as lazy Dask and xarray objects."""

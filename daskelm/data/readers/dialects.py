@@ -1,0 +1,151 @@
+"""How a CSV file is laid out, as DuckDB finds and then parses it."""
+
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import uuid4
+
+import duckdb
+from fsspec.implementations.memory import MemoryFileSystem
+
+from daskelm.data.readers import cells
+from daskelm.data.readers.pieces import File, Piece, finish_record
+from daskelm.data.readers.request import Options
+from daskelm.data.readers.tables import require_few_columns
+from daskelm.errors import InputError
+
+_SAMPLE_BYTES = 2**20
+HEAD_BYTES = 2**22  # leaves room to finish the sample's last line
+_OFFLINE = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str
+    escape: str
+    skip_rows: int
+    has_header: bool
+    names: tuple[str, ...]
+
+    def scan(
+        self, database: Any, path: str, *, from_start: bool, numbers: Collection[str] = ()
+    ) -> Any:
+        """Columns named by position, and all as text but for `numbers`."""
+        keys = (f"c{place}" for place in range(len(self.names)))
+        return database.read_csv(
+            path,
+            auto_detect=False,
+            columns={key: "DOUBLE" if key in numbers else "VARCHAR" for key in keys},
+            delimiter=self.separator,
+            quotechar='"',
+            escapechar=self.escape,
+            header=self.has_header and from_start,
+            skiprows=self.skip_rows if from_start else 0,
+        )
+
+    def column(self, name: str, file: File) -> str:
+        """Files may order their columns as they like."""
+        spellings = self.names if name in self.names else [own.casefold() for own in self.names]
+        if (spelling := name if name in self.names else name.casefold()) not in spellings:
+            raise InputError(f"{file.name} has no column {name!r}, which the first file has.")
+        return f"c{spellings.index(spelling)}"
+
+
+def sample_of(content: bytes) -> bytes:
+    stream = io.BytesIO(content)
+    finish_record(stream, stream.read(_SAMPLE_BYTES))
+    return content[: stream.tell()]
+
+
+def sniff(sample: bytes, file: File, options: Options) -> Dialect:
+    require_few_columns(max(map(sample.partition(b"\n")[0].count, (b",", b";", b"\t"))))
+    # DuckDB takes numbers with decimal commas for text, and so a first line of them for a header.
+    is_numbers = re.match(rb"(?=.*\d,\d)(?=.*[;\t])[-\d,;\t \r]+\n", sample)
+    given = {
+        "delim": options.separator or _steady_separator(sample),
+        "skip": options.skip_rows,
+        "header": False if is_numbers and options.header is None else options.header,
+        "quote": '"',
+        "comment": "",
+    }
+    given = {name: value for name, value in given.items() if value is not None}
+    arguments = "".join(f", {name} = ${name}" for name in given)
+    with database_with(sample, Piece(file)) as (database, path):
+        separator, escape, skip_rows, has_header, columns = database.execute(
+            "SELECT Delimiter, Escape, SkipRows, HasHeader, Columns "
+            f"FROM sniff_csv($path{arguments})",
+            {"path": path, **given},
+        ).fetchall()[0]
+        names = tuple(column["name"] for column in columns)
+        dialect = Dialect(separator, "\\" if escape == "\\" else '"', skip_rows, False, names)
+        first = (*dialect.scan(database, path, from_start=True).limit(1).fetchall(), ())[0]
+    if options.header is None and len(first) > 2:  # pandas numbers columns that have no names
+        has_header |= first == tuple(map(str, range(len(first))))
+    if has_header:  # as written: DuckDB invents names for blank and repeated ones
+        names = tuple(re.sub(r"^[,;\s]+$", "", name or "").strip() for name in first)
+    if len(names) == 1 and not options.separator and re.search(r"[,;\t|]", sample.decode()):
+        raise InputError(
+            f"The lines of {file.name} do not all have the same number of cells. Mend them, skip "
+            "any above the header with --skip-rows, or name the --separator."
+        )
+    if skip_rows and not has_header and options.skip_rows is None:
+        raise InputError(
+            f"The first {skip_rows} line(s) of {file.name} have another number of cells than the "
+            "rest. Mend the header, or pass --skip-rows if they are not one."
+        )
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"{file.name} has two columns named {repeated[0]!r}. Rename one.")
+    return replace(dialect, names=names, has_header=has_header)
+
+
+def _steady_separator(sample: bytes) -> str | None:
+    """A semicolon or tab that each line has equally often. DuckDB can prefer decimal commas."""
+    lines = re.sub(rb'"[^"]*"', b"", sample[: 2**16]).splitlines()[:-1]
+    for mark in b";\t":
+        counts = {line.count(mark) for line in lines if line.strip()}
+        if len(counts) == 1 and 0 not in counts:
+            return chr(mark)
+    return None
+
+
+@contextmanager
+def database_with(content: bytes, piece: Piece) -> Iterator[tuple[Any, str]]:
+    """DuckDB, and a path at which it finds the content."""
+    memory, path = MemoryFileSystem(), f"memory://{uuid4().hex}"
+    content = content.replace(b"\r\n", b"\n") if b"\r" in content else content  # it takes one kind
+    memory.pipe_file(
+        path,
+        re.sub(rb"\n +(?=\n)", b"\n", content)
+        if b" " in content and b" \n" in content
+        else content,
+    )
+    try:
+        with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
+            database.register_filesystem(memory)
+            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            yield database, path
+    except duckdb.Error as error:
+        raise InputError(_explained(str(error), piece)) from None
+    finally:
+        memory.rm_file(path)
+
+
+def _explained(message: str, piece: Piece) -> str:
+    """DuckDB's advice names its own options, so only its account of the cause is kept."""
+    if cells.PREFIX in message:
+        return f"In {piece.file.name}, {message.partition(cells.PREFIX)[2]}"
+    cause = re.split(r"Possible (fixes|Solution)|The search space", message.partition(": ")[2])[0]
+    if re.search("(?i)unicode|utf-8|utf-16", cause):
+        return (
+            f"{piece.file.name} is not UTF-8 text. Name its encoding, as in --encoding cp1252 or "
+            "--encoding utf-16."
+        )
+    where = f", counting lines from byte {piece.start:,}" if piece.start else ""
+    return (
+        f"{piece.file.name} cannot be read as CSV{where}: "
+        f"{' '.join(re.sub(r'memory://[0-9a-f]+', piece.file.name, cause).split())[:400]} "
+        "Mend the file, or pass --separator or --skip-rows."
+    )

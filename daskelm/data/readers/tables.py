@@ -1,0 +1,120 @@
+"""What CSV and Parquet share: pieces of files as the partitions of a Dask DataFrame."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any, Literal, TypeAlias
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from daskelm.data.columns import spelling
+from daskelm.data.readers.request import Data, Options, Request
+from daskelm.errors import InputError
+
+# None leaves it to the file. A label is text that may look like a number; an id stays as written.
+ReadAs: TypeAlias = Literal["number", "date", "category", "label", "id"] | None
+Reader: TypeAlias = tuple[Callable[[Any], pa.Table], list[Any], Any]
+MAX_TABLE_COLUMNS = 20_000
+_NULLABLE = {pa.bool_(): pd.BooleanDtype()}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    name: str
+    read_as: ReadAs
+    classes: tuple[str, ...] = ()  # the labels that a model knows
+
+
+class TableData(Data):
+    index_names: Sequence[str] = ()  # columns that are features only when asked for
+
+    def __init__(self, names: list[str], options: Options) -> None:
+        require_few_columns(len(names))
+        self.names, self.options = names, options
+
+    @abstractmethod
+    def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
+        """A function from a piece to those columns, the pieces, and the Arrow schema."""
+
+    def select(self, request: Request) -> dict[str, Any]:
+        expected, categorical = request.expected, self.resolved(self.options.categorical)
+        labels = request.chosen([name for name in self.names if name not in self.index_names])
+        if expected and expected.names and request.features is None:
+            labels = [*expected.names]
+        if not labels:
+            raise InputError("The data has no features beside the target.")
+        kinds = expected.kinds if expected and len(expected.kinds or ()) == len(labels) else None
+        wanted = [
+            Wanted(name, kinds[place] if kinds else "category" if name in categorical else None)
+            for place, name in enumerate(self.resolved(labels))
+        ]
+        roles = {"X": labels, **request.others}
+        for role, names in request.others.items():
+            classes = request.classes if role == "y" else ()
+            read_as: ReadAs = "label" if classes or {*names} & {*categorical} else None
+            wanted += [Wanted(name, "id" if role == "ids" else read_as, classes) for name in names]
+        read, pieces, schema = self.reader(wanted, request)
+        stamp = sha256(repr([read, pieces, wanted, self.options]).encode()).hexdigest()
+        convert = FileReader(read, tuple(wanted), self.options, stamp)
+        meta = convert.frame(schema.empty_table())
+        frame = dd.from_map(convert, pieces, meta=meta, label="read", enforce_metadata=False)
+        selected, start = {}, 0
+        for role, names in roles.items():
+            keys = [*meta.columns[start : start + len(names)]]
+            start += len(names)
+            if len(names) == 1 and role not in ("X", "ids"):
+                selected[role] = frame[keys[0]].rename(names[0])
+            else:
+                selected[role] = frame[keys].rename(columns=dict(zip(keys, names, strict=True)))
+        return selected
+
+
+@dataclass(frozen=True)
+class FileReader:
+    read: Callable[[Any], pa.Table]
+    wanted: tuple[Wanted, ...]
+    options: Options
+    files_stamp: str  # changes with the files, and with how they are cut and read
+
+    def __dask_tokenize__(self) -> str:
+        return self.files_stamp
+
+    def __call__(self, piece: Any) -> pd.DataFrame:
+        return self.frame(self.read(piece))
+
+    def frame(self, table: pa.Table) -> pd.DataFrame:
+        """Columns are named by position, since one can be wanted in two roles."""
+        keys = [f"c{place}" for place in range(len(self.wanted))]
+        table = table.rename_columns(keys).replace_schema_metadata()
+        frame = table.to_pandas(use_threads=False, date_as_object=False, types_mapper=_NULLABLE.get)
+        marks = [*self.options.missing, *self.options.missing_numbers]
+        for key, column in zip(keys, self.wanted, strict=True):
+            if marks and column.read_as != "id":
+                frame[key] = frame[key].mask(frame[key].isin(marks))
+            if column.read_as == "category":
+                frame[key] = frame[key].astype("category")
+            elif column.classes:
+                frame[key] = _as_classes(frame[key], column.classes)
+            elif column.read_as in ("label", "id") and pa.types.is_integer(table[key].type):
+                frame[key] = pd.arrays.ArrowExtensionArray(table[key])  # gaps would make floats
+        return frame
+
+
+def _as_classes(labels: pd.Series, classes: Sequence[str]) -> pd.Series:
+    """Labels as the model spells them: one file may have 1 where another has "1" or 1.0."""
+    known = {spelling(label): label for label in classes}
+    places, distinct = pd.factorize(labels)
+    texts = [v if v in classes else known.get(spelling(v), spelling(v)) for v in distinct.tolist()]
+    return pd.Series(np.array([*texts, None], object)[places], labels.index, "string")
+
+
+def require_few_columns(count: int) -> None:
+    if count > MAX_TABLE_COLUMNS:
+        raise InputError(
+            f"The table has {count:,} columns, and the limit is {MAX_TABLE_COLUMNS:,}. Save it "
+            "as one array in Zarr or HDF5, or as libsvm."
+        )

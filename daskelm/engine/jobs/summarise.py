@@ -1,0 +1,114 @@
+"""The main pass: feed the kernel, reading and writing kept H on the way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from daskelm.data.rows import Rows
+from daskelm.data.schema import Schema
+from daskelm.engine.graphs import Chunk
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
+from daskelm.linalg.summary import Folds, merge_folds
+from daskelm.linalg.threads import map_ahead, thread_count
+from daskelm.store.items import Item, Writer
+from daskelm.store.segments import HiddenWriter, StoredSegment, hidden_chunks, is_committable
+
+
+@dataclass(frozen=True)
+class Summarised:
+    folds: Folds
+    sample: Sample
+    hidden: Mapping[int, Mapping[str, Item]]  # newly kept H, by part and then by block key
+
+
+@dataclass(frozen=True)
+class Summarise:
+    plan: KernelPlan
+    schema: Schema
+    first_positions: Sequence[int]  # of each part's rows, for the sample
+    sample_size: int = 0
+    hidden_writer: Writer | None = None
+
+    def run(self, chunks: Iterator[Chunk]) -> Summarised:
+        kernel, sample, hidden = Kernel(self.plan), Sample(self.sample_size), {}
+        n_readers = min(thread_count(), 8) if self.plan.backend.is_one_device else 0
+        for chunk, rows, batch in map_ahead(self._read, chunks, n_readers):
+            if batch is None:
+                continue
+            part = chunk.part
+            sample = sample.adding_learned(rows, batch, self.first_positions[chunk.index])
+            if is_committable(part) and (part.hidden or self.hidden_writer):
+                hidden[chunk.index] = self._add_with_hidden(kernel, batch, part)
+            else:
+                kernel.add(batch)
+            del rows, batch  # or they would last while the next part is read
+        return Summarised(kernel.finish(), sample, hidden)
+
+    def merge(self, first: Summarised, second: Summarised) -> Summarised:
+        return Summarised(
+            merge_folds(first.folds, second.folds),
+            first.sample + second.sample,
+            {**first.hidden, **second.hidden},
+        )
+
+    def _read(self, chunk: Chunk) -> tuple[Chunk, Rows, Examples | None]:
+        rows = chunk.read()
+        return chunk, rows, self.schema.batch(rows) if len(rows) else None
+
+    def _add_with_hidden(
+        self, kernel: Kernel, batch: Examples, segment: StoredSegment
+    ) -> dict[str, Item]:
+        blocks = self.plan.layer.blocks
+        missing = blocks[segment.count_kept(blocks) :]
+        writer = None
+        if self.hidden_writer and missing:
+            writer = HiddenWriter(self.hidden_writer, missing, len(batch), self.plan.precision)
+        for chunk, rows in enumerate(hidden_chunks(len(batch))):
+            keep = writer.empty(rows) if writer else None
+            kernel.add(batch[rows], segment.read_hidden(blocks, chunk), keep)
+            if writer and keep is not None:
+                writer.write(chunk, keep)
+        return writer.finish() if writer else {}
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Only the sample that `Summarise` would draw."""
+
+    schema: Schema
+    first_positions: Sequence[int]
+    size: int
+
+    def run(self, chunks: Iterator[Chunk]) -> Sample:
+        sample = Sample(self.size)
+        for chunk in chunks:
+            if len(rows := chunk.read()):
+                first = self.first_positions[chunk.index]
+                sample = sample.adding_learned(rows, self.schema.batch(rows), first)
+        return sample
+
+    def merge(self, first: Sample, second: Sample) -> Sample:
+        return first + second
+
+
+@dataclass(frozen=True)
+class DrawFromFolds:
+    """A sample by identity, from some of the folds."""
+
+    schema: Schema
+    folds: tuple[int, ...]
+    size: int
+
+    def run(self, chunks: Iterator[Chunk]) -> Sample:
+        sample = Sample(self.size)
+        for chunk in chunks:
+            if not len(rows := chunk.read().with_identities()):
+                continue
+            chosen = np.isin(np.asarray(self.schema.batch(rows).fold), self.folds)
+            sample = sample.adding(replace(rows, fold=None)[chosen], None)
+        return sample
+
+    def merge(self, first: Sample, second: Sample) -> Sample:
+        return first + second

@@ -1,0 +1,1 @@
+"""From a matrix of columns to the hidden matrix H."""

@@ -1,0 +1,1 @@
+"""The kinds of hidden node, and the ways to initialise them."""

@@ -1,0 +1,124 @@
+"""One interface to every kind of node: a recipe says what it must know of the rows, and draws."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from daskelm.errors import InputError
+from daskelm.features.nodes import centres, ltdahp
+from daskelm.features.nodes.blocks import NodeBlock, radial_nodes, ridge_nodes
+from daskelm.linalg.arrays import Floats, HostArray
+
+_PAGE_NODES = 128  # nodes drawn from one random stream; changing it changes every seeded model
+_MAX_BIAS = 2.0  # larger biases give near-constant nodes, which low precision cannot resolve
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known of the scaled inputs."""
+
+    n_features: int
+    n_columns: int  # of the source, whose categories each become several features
+    sample: HostArray | None = None  # distinct rows
+    box: Floats | None = None  # (2, feature): the lowest and highest values
+
+
+@dataclass(frozen=True)
+class Recipe:
+    activation: str
+    init: str
+    seed: int
+    weight_scale: float = 1.0
+    n_thresholds: int = 3
+    given: tuple[Floats, Floats] | None = None  # the user's weights, (feature, node), and biases
+
+    @property
+    def needs_box(self) -> bool:
+        return self.init == "ltdahp"
+
+    def sample_size(self, count: int) -> int:
+        return centres.sample_size(count) if self.activation == "rbf" else 0
+
+    def draw(self, first_id: int, count: int, survey: Survey) -> tuple[NodeBlock, ...]:
+        kind = _radial if self.activation == "rbf" else _KINDS[self.init]
+        return kind(self, first_id, count, survey).numbered(first_id)
+
+
+def direct_links(n_features: int) -> tuple[NodeBlock, ...]:
+    """Nodes that pass the inputs on as they are, with the first ids."""
+    return ridge_nodes(np.eye(n_features), np.zeros(n_features), "identity", "direct").numbered(0)
+
+
+def _random(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+    return _from_normals(recipe, _seeded_normals(recipe.seed, first_id, count, survey), survey)
+
+
+def _normal(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+    draws = _seeded_normals(recipe.seed, first_id, count, survey)
+    return ridge_nodes(recipe.weight_scale * draws[:, 1:], draws[:, 0], recipe.activation, "normal")
+
+
+def _sobol(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+    from scipy.stats import qmc
+
+    if survey.n_features >= qmc.Sobol.MAXDIM:
+        raise InputError(
+            f'init="sobol" takes at most {qmc.Sobol.MAXDIM - 1:,} features. Use init="random".'
+        )
+    sequence = qmc.Sobol(survey.n_features + 1, seed=0)
+    points = sequence.random_base2((first_id + count - 1).bit_length())[first_id:][:count]
+    return _from_normals(recipe, ndtri(points + 2.0**-31), survey)  # the centres of 30-bit cells
+
+
+def _ltdahp(recipe: Recipe, _: int, count: int, survey: Survey) -> NodeBlock:
+    weights, biases = ltdahp.nodes(count, survey.n_features, recipe.n_thresholds)
+    # tanh(z / 2) is the method's own sigmoid, rescaled.
+    slope = recipe.weight_scale * (0.5 if recipe.activation == "tanh" else 1)
+    block = ridge_nodes(slope * weights, slope * biases, recipe.activation, "ltdahp")
+    return replace(block, box=survey.box)
+
+
+def _given(recipe: Recipe, _: int, count: int, survey: Survey) -> NodeBlock:
+    assert recipe.given is not None
+    weights, biases = recipe.given
+    if weights.shape != (survey.n_features, count):
+        raise InputError(
+            f"The weights in init have shape {weights.shape}, but {count:,} nodes on "
+            f"{survey.n_features:,} features need {(survey.n_features, count)}."
+        )
+    return ridge_nodes(recipe.weight_scale * weights.T, biases, recipe.activation, "given")
+
+
+def _radial(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+    assert survey.sample is not None
+    random = np.random.default_rng([recipe.seed, first_id])
+    spread = float(survey.sample.var(axis=0, dtype=np.float64).sum()) or 1.0
+    curvatures = np.full((count, 1), recipe.weight_scale**2 / spread)
+    return radial_nodes(centres.find(survey.sample, count, random), curvatures, recipe.init)
+
+
+def _seeded_normals(seed: int, first_id: int, count: int, survey: Survey) -> Floats:
+    """A bias and weights for each node, which depend on the seed and the node's id alone."""
+    first_page, skipped = divmod(first_id, _PAGE_NODES)
+    pages = range(first_page, -(-(first_id + count) // _PAGE_NODES))
+    shape = (_PAGE_NODES, survey.n_features + 1)
+    draws = [np.random.default_rng([seed, page]).standard_normal(shape) for page in pages]
+    return np.concatenate(draws)[skipped : skipped + count]
+
+
+def _from_normals(recipe: Recipe, draws: Floats, survey: Survey) -> NodeBlock:
+    weights = draws[:, 1:] * (recipe.weight_scale / np.sqrt(survey.n_columns))
+    is_periodic = recipe.activation == "fourier"
+    biases = 2 * np.pi * ndtr(draws[:, 0]) if is_periodic else np.fmod(draws[:, 0], _MAX_BIAS)
+    return ridge_nodes(weights, biases, recipe.activation, recipe.init)
+
+
+_KINDS: dict[str, Callable[[Recipe, int, int, Survey], NodeBlock]] = {
+    "random": _random,
+    "normal": _normal,
+    "sobol": _sobol,
+    "ltdahp": _ltdahp,
+    "given": _given,
+}

@@ -1,1 +1,0 @@
-"""Files as lazy Dask and xarray objects, and predictions as files."""

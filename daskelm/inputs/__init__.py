@@ -1,1 +1,0 @@
-"""Any container or file to aligned, checked runs of rows, and labels back."""

@@ -1,0 +1,1 @@
+"""The summary, the kernel that forms it, and its solvers: arrays in, arrays out."""

@@ -1,0 +1,85 @@
+"""Choose the ridge from the summary: by k-fold where there are folds, else by modified GCV."""
+
+from functools import partial
+
+import numpy as np
+
+from daskelm.linalg.arrays import Floats, spans
+from daskelm.linalg.backends.backend import Backend
+from daskelm.linalg.solvers.ridge import held_out_squares, smallest_alpha
+from daskelm.linalg.summary import Summary
+from daskelm.linalg.validation import Splits
+
+# Plain GCV picks far too small a ridge on some real tables; each degree of freedom counts more.
+_FREEDOM_COST = 1.4
+# A wild output costs a classifier one row at most, and it errs least with less shrinkage.
+_FREEDOM_COST_FOR_CLASSES = 1.1
+_EXPONENT_STEP = 0.25
+_EXPONENTS = np.arange(-44, 21) * _EXPONENT_STEP
+
+
+def choose_alpha(splits: Splits, backend: Backend, least: float = 0.0) -> float:
+    alphas, errors = error_curve(splits, backend, least)
+    return float(alphas[best_index(errors)])
+
+
+def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[Floats, Floats]:
+    """Ascending alphas from `least` up, and the estimated held-out mean squared error at each."""
+    total = splits.total
+    alphas = grid_of(total, least)
+    if splits.held_out:
+        squares = sum(splits.map(partial(_fold_squares, alphas=alphas, backend=backend)).values())
+        return alphas, mean_square(
+            np.asarray(squares) * total.weight / splits.held_out_weight, total
+        )
+    reduced = backend.reduce_to_band(total.hh)
+    right = reduced.rotate(total.ht, True)
+    explained, log_determinants = np.empty((2, len(alphas)))
+    for index, alpha in enumerate(alphas):
+        coef, log_determinants[index] = reduced.solve(alpha, right)
+        explained[index] = np.einsum("nt,nt->", coef, right + alpha * coef)
+    freedom = total.n_nodes - _slope(log_determinants)
+    return alphas, gcv(total.tt.trace() - explained, np.maximum(freedom, 0), splits)
+
+
+def grid_of(summary: Summary, least: float) -> Floats:
+    alphas = max(summary.trace / summary.n_nodes, 1e-20 * summary.weight, least) * 10.0**_EXPONENTS
+    usable: Floats = alphas[alphas >= max(smallest_alpha(summary), least)]
+    return usable
+
+
+def _slope(log_determinants: Floats) -> Floats:
+    """d log det(HᵀH + alpha·I) / d log alpha, which is L - df, by fourth-order differences."""
+    slope: Floats = np.gradient(log_determinants, np.log(10) * _EXPONENT_STEP, edge_order=2)
+    slope[1:-1] -= np.diff(slope, 2) / 6
+    return slope
+
+
+def mean_square(squares: Floats, summary: Summary) -> Floats:
+    """Sums of squares over all targets as a mean, floored where rounding would decide."""
+    floored = np.maximum(squares, 1e-13 * summary.tt.trace())
+    mean: Floats = np.where(np.isnan(squares), np.inf, floored) / summary.weight / summary.n_targets
+    return mean
+
+
+def gcv(squares: Floats, freedom: Floats, splits: Splits) -> Floats:
+    """RSS / (1 - cost · df / N)², infinite where the model has too much freedom to be judged."""
+    summary, cost = splits.total, _FREEDOM_COST_FOR_CLASSES if splits.of_classes else _FREEDOM_COST
+    spare = 1 - cost * freedom / summary.count
+    return np.where(spare > 0, mean_square(squares, summary) / np.maximum(spare, 1e-9) ** 2, np.inf)
+
+
+def best_index(errors: Floats) -> int:
+    """The last position of the least error, taking differences of mere rounding as ties."""
+    return int(np.flatnonzero(errors <= errors.min() * (1 + 1e-9))[-1])
+
+
+def _fold_squares(training: Summary, held_out: Summary, alphas: Floats, backend: Backend) -> Floats:
+    reduced = backend.reduce_to_band(training.hh)
+    right = reduced.rotate(training.ht, True)
+    squares = np.empty(len(alphas))
+    for some in spans(len(alphas), max(1, 1024 // training.n_targets)):
+        coef = reduced.rotate(np.hstack([reduced.solve(a, right)[0] for a in alphas[some]]), False)
+        by_alpha = coef.reshape(training.n_nodes, -1, training.n_targets)
+        squares[some] = held_out_squares(by_alpha, training, held_out).sum(axis=1)
+    return squares

@@ -1,0 +1,1 @@
+"""The devices that the kernel and the solvers run on."""

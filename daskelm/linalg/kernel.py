@@ -1,0 +1,254 @@
+"""The fused kernel: rows in, summaries out, with only one tile of H in memory at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskelm.features.evaluator import Evaluator, hidden_dtype
+from daskelm.features.layer import Layer
+from daskelm.linalg.arrays import (
+    MAX_LEVEL_ROWS,
+    MID_LEVEL,
+    DeviceArray,
+    Floats,
+    HostArray,
+    Integers,
+    Precision,
+    spans,
+)
+from daskelm.linalg.backends.backend import Backend
+from daskelm.linalg.guard import float32_noise, int8_noise
+from daskelm.linalg.products import float_products, level_products
+from daskelm.linalg.summary import Folds, Summary
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows as the kernel takes them."""
+
+    x: HostArray
+    targets: HostArray  # (row, target), or each row's class index
+    weight: Floats | None = None
+    fold: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, rows: slice | Integers) -> "Examples":
+        weight = None if self.weight is None else self.weight[rows]
+        fold = None if self.fold is None else self.fold[rows]
+        return Examples(self.x[rows], self.targets[rows], weight, fold)
+
+    def unfolded(self) -> "Examples":
+        return Examples(self.x, self.targets, self.weight)
+
+    def target_matrix(self, n_targets: int) -> Floats:
+        if self.targets.ndim == 2:
+            return self.targets.astype(np.float64)
+        matrix = np.zeros((len(self), n_targets))
+        matrix[np.arange(len(self)), self.targets] = 1
+        return matrix
+
+
+@dataclass(frozen=True)
+class KernelPlan:
+    """What to summarise. Nodes before `first_new` are not crossed with each other."""
+
+    layer: Layer
+    precision: Precision
+    backend: Backend
+    n_targets: int
+    n_folds: int = 1
+    first_new: int = 0
+
+
+class Kernel:
+    """Accumulates one summary per fold over any number of batches."""
+
+    def __init__(self, plan: KernelPlan) -> None:
+        self.plan = plan
+        n_nodes, xp = len(plan.layer), plan.backend.xp
+        self._evaluator = Evaluator(plan.layer, plan.precision, plan.backend)
+        self._sums = [_Sums(plan) for _ in range(plan.n_folds)]
+        # A few new nodes pass over a tile only once, so it need not stay in the cache.
+        n_reused = max(n_nodes - plan.first_new, n_nodes // 2)
+        self._tile_rows = min(plan.backend.tile_rows(n_reused, plan.precision), MAX_LEVEL_ROWS)
+        self._space = xp.empty(0, dtype=getattr(xp, hidden_dtype(plan.precision).name))
+
+    def add(
+        self, batch: Examples, known: Sequence[HostArray] = (), keep: HostArray | None = None
+    ) -> None:
+        """Add rows. `known` is H of the first blocks, and `keep` receives H of the others."""
+        for sums, rows in self._tiles(batch):
+            tile = batch[rows]
+            h = self._empty_tile(len(tile))
+            n_known = 0
+            for block in known:
+                h[n_known : n_known + len(block), :] = self.plan.backend.put(block[:, rows])
+                n_known += len(block)
+            for some in self._evaluator.tiles(tile.x, len(tile)):
+                inputs = self._evaluator.scaled(tile.x[some])
+                for nodes, panel in self._evaluator.panels(inputs, n_known):
+                    h[nodes, some] = panel
+            if keep is not None:
+                keep[:, rows] = self.plan.backend.get(h[n_known:, :])
+            sums.add(h, tile.target_matrix(self.plan.n_targets), tile.weight)
+
+    def finish(self) -> Folds:
+        self._space = None
+        return tuple(self._sums.pop(0).summary() for _ in range(self.plan.n_folds))
+
+    def _tiles(self, batch: Examples) -> list[tuple["_Sums", slice | Integers]]:
+        if batch.fold is None:
+            return [(self._sums[0], rows) for rows in spans(len(batch), self._tile_rows)]
+        order = np.argsort(batch.fold, kind="stable")
+        edges = np.searchsorted(batch.fold[order], np.arange(self.plan.n_folds + 1))
+        return [
+            (sums, order[rows])
+            for sums, start, stop in zip(self._sums, edges, edges[1:], strict=False)
+            for rows in spans(stop, self._tile_rows, start)
+        ]
+
+    def _empty_tile(self, n_rows: int) -> DeviceArray:
+        xp, shape = self.plan.backend.xp, (self._evaluator.n_nodes, n_rows)
+        size = shape[0] * n_rows
+        if self._space.shape[0] < size:
+            self._space = xp.empty(size, dtype=self._space.dtype)
+        return xp.reshape(self._space[:size], shape)
+
+
+class _Sums:
+    """One fold's float64 sums, measured from origins near the means so that nothing cancels."""
+
+    def __init__(self, plan: KernelPlan) -> None:
+        self.plan = plan
+        self.count, self.weight, self.weight_squares = 0, 0.0, 0.0
+        self.hh: list[DeviceArray] = []  # panels of the upper triangle
+        # Integer products are added up in int32 for as long as they cannot overflow.
+        self.staged: list[DeviceArray] = []
+        self.n_staged, self.staged_weight = 0, 1.0
+
+    def _start(self, h: DeviceArray, t: Floats, share: Floats) -> None:
+        backend, n_nodes = self.plan.backend, h.shape[0]
+        xp, n_new = backend.xp, n_nodes - self.plan.first_new
+        width = backend.panel_nodes(n_nodes, self.plan.precision)
+        self.panels = spans(n_nodes, width, n_nodes - n_new)
+        # Column 0 of these is for a target that is always 1, so it holds the plain sums.
+        self.ht = xp.zeros((n_nodes, 1 + t.shape[1]), dtype=xp.float64)
+        self.tt = np.zeros((1 + t.shape[1],) * 2)
+        self.t_origin = t[share.argmax()] + share @ (t - t[share.argmax()])
+        if self.plan.precision == "int8":
+            self.t_origin = np.where((t == 0).any(axis=0) & (t <= 1).all(axis=0), 0, self.t_origin)
+        else:
+            self.h_origin = h @ xp.astype(backend.put(share[:, None]), h.dtype)
+
+    def add(self, h: DeviceArray, t: Floats, weight: Floats | None) -> None:
+        """Add a tile, overwriting `h`."""
+        backend, xp = self.plan.backend, self.plan.backend.xp
+        weights = np.ones(len(t)) if weight is None else weight
+        if not weights.any():  # whole classes can weigh nothing
+            return
+        if not self.count:
+            self._start(h, t, weights / weights.sum())
+        self.count += int(np.count_nonzero(weights))
+        self.weight += float(weights.sum())
+        self.weight_squares += float(weights @ weights)
+
+        # Weights and targets are brought to at most 1, to stay within low precision's range.
+        heaviest = float(weights.max())
+        uneven = weights.min() < heaviest
+        columns = np.ones((1 + t.shape[1], len(t)))
+        np.subtract(t.T, self.t_origin[:, None], out=columns[1:])
+        if uneven:
+            columns *= np.sqrt(weights / heaviest)
+        self.tt += heaviest * (columns @ columns.T)
+        extent = np.maximum(np.abs(columns).max(axis=1), np.finfo(np.float64).tiny)
+        columns /= extent[:, None]
+        on_device = backend.put(columns)
+
+        if exact := self.plan.precision == "int8" and not uneven:
+            products = level_products(backend, h, on_device, self.panels)
+        else:
+            if self.plan.precision == "int8":
+                h = xp.astype(h, xp.float32) - MID_LEVEL
+            else:
+                h -= self.h_origin
+            if uneven:
+                h *= xp.astype(on_device[:1, :], h.dtype)
+            products = float_products(backend, h, on_device, self.panels)
+        self.ht += xp.astype(next(products), xp.float64) * backend.put(heaviest * extent)
+        if not exact:
+            self._widen(products, heaviest)
+            return
+        if self.n_staged + len(t) > MAX_LEVEL_ROWS or heaviest != self.staged_weight:
+            self._unstage()
+        if self.staged:
+            for total, product in zip(self.staged, products, strict=True):
+                total += product
+        else:
+            self.staged, self.staged_weight = list(products), heaviest
+        self.n_staged += len(t)
+
+    def _widen(self, products: Iterable[DeviceArray], weight: float) -> None:
+        xp = self.plan.backend.xp
+        for index, product in enumerate(products):
+            wide = xp.astype(product, xp.float64, copy=False)
+            if weight != 1:
+                wide *= weight
+            if index < len(self.hh):
+                self.hh[index] += wide
+            else:
+                self.hh.append(wide)
+
+    def _unstage(self) -> None:
+        self._widen(self.staged, self.staged_weight)
+        self.staged, self.n_staged = [], 0
+
+    def summary(self) -> Summary:
+        plan, get = self.plan, self.plan.backend.get
+        n_nodes, first = len(plan.layer), plan.first_new
+        if not self.count:
+            return Summary.empty(n_nodes, plan.n_targets, n_nodes - first)
+        self._unstage()
+        ht, noise, step = np.array(get(self.ht)), np.zeros(n_nodes), np.ones(n_nodes)
+        if plan.precision == "int8":
+            low, step = plan.layer.levels()
+            h_origin, noise = low + MID_LEVEL * step, int8_noise(step, self.weight)
+            ht *= step[:, None]
+        else:
+            h_origin = get(self.h_origin)[:, 0].astype(np.float64)
+        h_sums, t_sums = ht[:, 0], self.tt[1:, 0]
+        h_shift, t_shift = h_sums / self.weight, t_sums / self.weight
+        hh = self._cross_products(step, h_sums / np.sqrt(self.weight))
+        if plan.precision == "float32":
+            squares = np.diag(hh[first:]) + (h_sums * h_shift)[first:]
+            noise[first:] = float32_noise(squares, h_origin[first:], self.weight)
+        return Summary(
+            self.count,
+            self.weight,
+            self.weight_squares,
+            h_origin + h_shift,
+            self.t_origin + t_shift,
+            hh,
+            ht[:, 1:] - np.outer(h_sums, t_shift),
+            self.tt[1:, 1:] - np.outer(t_sums, t_shift),
+            noise,
+        )
+
+    def _cross_products(self, step: Floats, shift: Floats) -> Floats:
+        """The panels of the upper triangle as whole columns: in units of H, less shift·shiftᵀ."""
+        backend, xp = self.plan.backend, self.plan.backend.xp
+        n_nodes, first = len(self.plan.layer), self.plan.first_new
+        steps, shifts = backend.put(step[:, None]), backend.put(shift[:, None])
+        hh = xp.empty((n_nodes, n_nodes - first), dtype=xp.float64)
+        for nodes in self.panels:
+            panel, start = self.hh.pop(0), nodes.start
+            if self.plan.precision == "int8":
+                panel *= steps[: nodes.stop, :] * steps[nodes, :].T
+            panel -= shifts[: nodes.stop, :] * shifts[nodes, :].T
+            columns = slice(start - first, nodes.stop - first)
+            hh[:start, columns] = panel[:start, :]
+            hh[nodes, : columns.start] = panel[first:start, :].T
+            hh[nodes, columns] = (panel[nodes, :] + panel[nodes, :].T) / 2
+        return backend.get(hh)

@@ -1,0 +1,175 @@
+"""A multilayer perceptron: its outputs, its gradient, and steps of descent with momentum."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from daskelm.features.nodes.activations import ACTIVATIONS
+from daskelm.features.scaling import Scaling
+from daskelm.linalg.arrays import Floats, HostArray, spans
+from daskelm.linalg.backends.cpu import CPU
+from daskelm.linalg.kernel import Examples
+
+_SMOOTHING_STEPS = 8  # between the points of a running mean; momentum makes nearer ones alike
+# Each activation's slope, from its value.
+SLOPES: dict[str, Any] = {
+    "sigmoid": lambda a: a * (1 - a),
+    "tanh": lambda a: 1 - a * a,
+    "relu": lambda a: a > 0,
+    "identity": lambda _: 1,
+}
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """Its targets are (y - offset) / unit."""
+
+    scaling: Scaling
+    parameters: tuple[HostArray, ...]  # for each layer, (input, unit) weights and then biases
+    activations: tuple[str, ...]  # the last may be "softmax"
+    loss: str
+    offset: Floats
+    unit: Floats
+
+    @classmethod
+    def random(
+        cls,
+        scaling: Scaling,
+        sizes: Sequence[int],
+        activations: tuple[str, ...],
+        loss: str,
+        seed: int,
+    ) -> Self:
+        """Glorot's uniform weights, and a wider range for the sigmoid's gentler slope."""
+        random, parameters = np.random.default_rng(seed), []
+        for shape, name in zip(pairwise([scaling.n_features, *sizes]), activations, strict=True):
+            reach = np.sqrt(6 / sum(shape)) * (2 if name == "sigmoid" else 1)
+            parameters += [random.uniform(-reach, reach, size) for size in (shape, shape[1])]
+        offset, unit = np.zeros(sizes[-1]), np.ones(sizes[-1])
+        return cls(scaling, tuple(parameters), activations, loss, offset, unit)
+
+    @property
+    def n_nodes(self) -> int:
+        return sum(map(len, self.parameters[1::2]))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.parameters[0].dtype
+
+    def astype(self, dtype: Any) -> "Perceptron":
+        return replace(self, parameters=tuple(p.astype(dtype) for p in self.parameters))
+
+    def outputs(self, x: HostArray) -> Floats:
+        result = np.empty((len(x), len(self.unit)))
+        for rows in spans(len(x), int(np.clip(2**22 // self.scaling.n_features, 1, 2048))):
+            result[rows] = self._forward(self.scaling.apply(x[rows], self.dtype))[-1]
+        return result * self.unit + self.offset
+
+    def examples(self, batch: Examples) -> Examples:
+        """Rows as `gradient` takes them."""
+        targets = (batch.target_matrix(len(self.unit)) - self.offset) / self.unit
+        features = self.scaling.apply(batch.x, self.dtype)
+        return Examples(features, targets.astype(self.dtype), batch.weight)
+
+    def gradient(self, batch: Examples, factor: float = 1.0) -> tuple[float, list[HostArray]]:
+        """The weighted mean cost of some examples, and `factor` times its gradient."""
+        weight = np.ones(len(batch)) if batch.weight is None else batch.weight
+        shares = (weight / weight.sum()).astype(self.dtype)
+        values = self._forward(batch.x)
+        output, targets = values.pop(), batch.targets
+        delta = output - targets
+        if self.loss == "squared_error":
+            costs = delta * delta / 2
+            delta *= SLOPES[self.activations[-1]](output)
+        else:
+            costs = -targets * np.log(np.maximum(output, 1e-30))
+            if self.activations[-1] == "sigmoid":
+                costs -= (1 - targets) * np.log(np.maximum(1 - output, 1e-30))
+        delta *= factor * shares[:, None]
+        gradients: list[HostArray] = []
+        for layer, inputs in reversed([*enumerate(values)]):
+            gradients[:0] = inputs.T @ delta, delta.sum(axis=0)
+            if layer:
+                delta = delta @ self.parameters[2 * layer].T
+                delta *= SLOPES[self.activations[layer - 1]](inputs)
+        return float(shares @ costs.sum(axis=1)), gradients
+
+    def _forward(self, features: HostArray) -> list[HostArray]:
+        values = [features]
+        for layer, name in enumerate(self.activations):
+            z = values[-1] @ self.parameters[2 * layer]
+            z += self.parameters[2 * layer + 1]
+            if name == "softmax":
+                z = np.exp(np.maximum(z - z.max(axis=1, keepdims=True), -50))  # no subnormals
+                values.append(z / z.sum(axis=1, keepdims=True))
+            else:
+                values.append(ACTIVATIONS[name].apply(CPU, z))
+        return values
+
+
+@dataclass(frozen=True)
+class Descent:
+    """A perceptron in training. Two of them add up to their mean, weighted by the rows behind."""
+
+    network: Perceptron
+    velocities: tuple[HostArray, ...]
+    smoothed: tuple[HostArray, ...]  # the parameters' mean over the last round
+    weight: float = 0.0  # of the rows in that round
+    cost: float = 0.0  # their mean
+
+    @classmethod
+    def at_rest(cls, network: Perceptron) -> Self:
+        return cls(network, tuple(map(np.zeros_like, network.parameters)), network.parameters)
+
+    @property
+    def result(self) -> Perceptron:
+        return replace(self.network, parameters=self.smoothed)
+
+    def after(
+        self, batches: Iterable[Examples], learning_rate: float, momentum: float, alpha: float
+    ) -> "Descent":
+        network = self.network.astype(self.network.dtype)
+        velocities, sums = [*map(np.copy, self.velocities)], [*map(np.zeros_like, self.velocities)]
+        total = costs = n_summed = 0.0
+        with np.errstate(all="ignore"):  # the caller looks at the cost
+            for step, batch in enumerate(batches, 1):
+                weight = len(batch) if batch.weight is None else float(batch.weight.sum())
+                if not weight:
+                    continue
+                cost, gradients = network.gradient(batch, learning_rate)
+                total, costs = total + weight, costs + weight * cost
+                for p, v, g in zip(network.parameters, velocities, gradients, strict=True):
+                    v *= momentum
+                    v -= g
+                    if alpha and p.ndim == 2:
+                        v -= np.multiply(p, learning_rate * alpha, out=g)
+                    p += v
+                if not step % _SMOOTHING_STEPS:
+                    sums = [
+                        running + p for running, p in zip(sums, network.parameters, strict=True)
+                    ]
+                    n_summed += 1
+            pairs = zip(sums, network.parameters, strict=True)
+            smoothed = tuple((running + p) / (n_summed + 1) for running, p in pairs)
+        return Descent(network, tuple(velocities), smoothed, total, costs / (total or 1))
+
+    def __add__(self, other: "Descent") -> "Descent":
+        total = self.weight + other.weight
+        share = other.weight / (total or 1)
+
+        def mean(ours: Sequence[Any], theirs: Sequence[Any]) -> tuple[Any, ...]:
+            with np.errstate(all="ignore"):
+                return tuple(a + share * (b - a) for a, b in zip(ours, theirs, strict=True))
+
+        return Descent(
+            replace(
+                self.network, parameters=mean(self.network.parameters, other.network.parameters)
+            ),
+            mean(self.velocities, other.velocities),
+            mean(self.smoothed, other.smoothed),
+            total,
+            *mean([self.cost], [other.cost]),
+        )

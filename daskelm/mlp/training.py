@@ -1,0 +1,227 @@
+"""The multilayer perceptron as a model: how it starts, and how it is trained."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+import dask
+import numpy as np
+
+from daskelm.data.rows import Rows
+from daskelm.data.schema import Schema
+from daskelm.data.source import AlignedData, Source
+from daskelm.engine.jobs.scan import Keeper, Scan, ScanResult
+from daskelm.engine.memory import require_disk
+from daskelm.engine.progress import displayed_by, silently, track
+from daskelm.engine.reduction import current_client, parallelism, run_pass
+from daskelm.errors import ConvergenceError, InputError
+from daskelm.features.scaling import Scaling
+from daskelm.linalg.arrays import Floats, HostArray, spans
+from daskelm.linalg.kernel import Examples
+from daskelm.linalg.solvers.iterative import warn_unconverged
+from daskelm.linalg.threads import map_in_threads, one_blas_thread
+from daskelm.mlp import descent
+from daskelm.mlp.descent import StepSettings
+from daskelm.mlp.perceptron import SLOPES, Descent, Perceptron
+from daskelm.model.fitting.first_fit import SCALING_ROWS
+from daskelm.model.fitting.scanning import completed_schema, moments_of, scaling_of
+from daskelm.model.state import Model
+from daskelm.store.folders import LocalFolder
+from daskelm.store.items import Writer
+
+_HELD_BYTES = 2**28  # of float32 features; more are shuffled on disk
+_SMALL_WORK = 2e8  # multiplications in an epoch, below which float32 and more tasks gain nothing
+_MOST_RETREATS = 30
+
+
+@dataclass(frozen=True)
+class MlpModel:
+    schema: Schema
+    network: Perceptron
+    n_rows: int
+    losses: tuple[float, ...] = ()  # the mean cost in each epoch
+    early: ScanResult | None = None  # a stream's moments, while they rest on too few rows
+
+    @property
+    def architecture(self) -> tuple[tuple[int, ...], tuple[str, ...]]:
+        return tuple(map(len, self.network.parameters[1:-1:2])), self.network.activations
+
+    @property
+    def target_scaling(self) -> tuple[Floats, Floats]:
+        return self.network.offset, self.network.unit
+
+    def detached(self, *, keep_buffer: bool) -> "MlpModel":
+        return self if keep_buffer else replace(self, early=None)
+
+
+AnyModel: TypeAlias = Model | MlpModel
+
+
+@dataclass(frozen=True)
+class Training:
+    schema: Schema  # as far as it is known before reading
+    hidden_sizes: tuple[int, ...]
+    activations: tuple[str, ...]
+    loss: str
+    scaling: Scaling | None  # None to standardise
+    seed: int
+    stepping: StepSettings  # with 0 tasks for as many as pay
+    max_iter: int
+    tol: float
+    patience: int
+    start: MlpModel | None = None
+    classes: HostArray | None = None
+    streaming: bool = False  # one epoch is all that is asked for
+
+    def run(self, data: AlignedData, writer: Writer | None) -> MlpModel:
+        with ExitStack() as stack, one_blas_thread():
+            found = self._scan(data, writer, stack)
+            model = self._starting_model(found)
+            work = found.n_rows * sum(p.size for p in model.network.parameters)
+            network = model.network.astype(np.float32 if work > _SMALL_WORK else np.float64)
+            useful = min(parallelism(), 8, found.n_rows // (32 * self.stepping.batch_size))
+            n_tasks = self.stepping.n_tasks or (max(useful, 1) if work > _SMALL_WORK else 1)
+            stepping = replace(self.stepping, n_tasks=n_tasks)
+            random = np.random.default_rng([self.seed, len(model.losses)])
+            epoch = partial(_rounds(found, model.schema, network), random=random)
+            network, losses = self._descend(network, stepping, epoch, found.n_rows)
+        return replace(model, network=network, losses=(*model.losses, *losses)[-10_000:])
+
+    def _scan(self, data: AlignedData, writer: Writer | None, stack: ExitStack) -> ScanResult:
+        size = (data.n_rows or np.inf) * data.n_features * 4
+        source = data.source(4 * parallelism() if size > 2**24 else 1)
+        keep: Keeper = _as_they_are
+        if size > _HELD_BYTES or (current_client() and not source.in_memory):
+            if writer is None:
+                parent = dask.config.get("temporary-directory", None)
+                folder = stack.enter_context(TemporaryDirectory(prefix="daskelm-", dir=parent))
+                writer = Writer(LocalFolder(Path(folder)), 0, "")
+            remedy = "Pass store=, or set Dask's temporary-directory, to shuffle them elsewhere."
+            require_disk(writer.root, (data.n_rows or 0) * data.row_bytes, remedy)
+            keep = partial(descent.deal, writer)
+        scan = Scan(self.schema, keep=keep, counts_categories=not self.streaming)
+        return run_pass(replace(scan, measures_targets=True), source, "Shuffling rows")
+
+    def _starting_model(self, found: ScanResult) -> MlpModel:
+        if model := self.start:
+            model = replace(model, n_rows=found.n_rows + self.streaming * model.n_rows)
+            if model.early is None:
+                return model
+        else:
+            schema = completed_schema(self.schema, found, self.classes)
+            scaling = scaling_of(found, schema, self.scaling)
+            sizes = *self.hidden_sizes, schema.n_targets
+            network = Perceptron.random(scaling, sizes, self.activations, self.loss, self.seed)
+            model = MlpModel(schema, network, found.n_rows, early=ScanResult())
+        return self._standardised(model, ScanResult(moments=found.moments, targets=found.targets))
+
+    def _standardised(self, model: MlpModel, batch: ScanResult) -> MlpModel:
+        """On all its rows so far. The weights have learned little yet, so they can stay."""
+        assert model.early is not None
+        network, seen = model.network, model.early + batch
+        if self.streaming and self.scaling is None:
+            scaling = moments_of(seen, model.schema).scaling()
+            # A column that has yet to vary must not be ignored for good.
+            scaling = replace(scaling, scale=np.where(scaling.constant, 1.0, scaling.scale))
+            everything = np.ones(len(scaling.mean), bool)
+            network = replace(network, scaling=network.scaling.updated(everything, scaling))
+        if seen.targets and self.activations[-1] == "identity":
+            spread = seen.targets.spread
+            network = replace(network, offset=seen.targets.mean, unit=np.where(spread, spread, 1))
+        is_early = self.streaming and model.n_rows < SCALING_ROWS
+        return replace(model, network=network, early=seen if is_early else None)
+
+    def _descend(
+        self,
+        network: Perceptron,
+        stepping: StepSettings,
+        epoch: Callable[[StepSettings], Iterator[Source]],
+        n_rows: int,
+    ) -> tuple[Perceptron, list[float]]:
+        """An epoch that blows up is done again from where it began, at half the rate."""
+        state, losses, n_retreats, n_idle = Descent.at_rest(network), list[float](), 0, 0
+        sound = network
+        with track("Training", n_rows * self.max_iter) as advance, displayed_by(silently):
+            while len(losses) < self.max_iter and n_idle < self.patience:
+                before, cost, weight = state.network, 0.0, 0.0
+                for tasks in epoch(stepping):
+                    state = descent.descend(state, stepping, tasks)
+                    cost, weight = cost + state.weight * state.cost, weight + state.weight
+                loss = cost / weight
+                if _has_blown_up(state.network, loss, losses):
+                    if (n_retreats := n_retreats + 1) > _MOST_RETREATS:
+                        raise ConvergenceError("Training diverges. Lower the learning_rate.")
+                    state = Descent.at_rest(sound)
+                    stepping = replace(stepping, learning_rate=stepping.learning_rate / 2)
+                    continue
+                n_idle = n_idle + 1 if losses and loss > min(losses) * (1 - self.tol) else 0
+                sound = before
+                losses.append(loss)
+                advance(n_rows)
+        if n_idle < self.patience and not self.streaming:
+            warn_unconverged(f"The loss was still falling after max_iter={self.max_iter} epochs.")
+        return state.result, losses
+
+
+def from_elm(elm: Model) -> tuple[MlpModel, float]:
+    """The same function as a perceptron, and a learning rate that its large weights can bear."""
+    layer, solution, schema = elm.network.layer, elm.solution, elm.schema
+    kinds = {block.activation if block.box is None else "ltdahp" for block in layer.blocks}
+    if len(kinds) > 1 or not kinds <= {*SLOPES}:
+        raise InputError(
+            f"A perceptron's layer has one activation, of {', '.join(SLOPES)}, but this model's "
+            f"nodes are {' and '.join(sorted(kinds))}. Grow it with activation='tanh', say."
+        )
+    coef, intercept = solution.coef, solution.intercept
+    offset, unit = np.zeros(schema.n_targets), np.ones(schema.n_targets)
+    if schema.task == "regression":
+        offset, unit = elm.target_scaling
+        coef, intercept, last = coef / unit, (intercept - offset) / unit, "identity"
+    else:
+        coef, intercept = (
+            elm.inverse_temperature * coef,
+            elm.inverse_temperature * (intercept - 0.5),
+        )
+        last = "sigmoid" if schema.task == "multilabel" else "softmax"
+    hidden = np.concatenate([block.coefficients for block in layer.blocks])
+    parameters = hidden[:, :-1].T.copy(), hidden[:, -1].copy(), coef, intercept
+    loss = "squared_error" if last == "identity" else "cross_entropy"
+    network = Perceptron(layer.scaling, parameters, (kinds.pop(), last), loss, offset, unit)
+    bare = replace(schema, class_weight=None, hashed_folds=1, fold_labels=None)
+    curvature = len(layer) / 4 + np.linalg.norm(coef, 2) ** 2
+    return MlpModel(bare, network, elm.ledger.n_rows), float(f"{0.5 / curvature:.1g}")
+
+
+def _has_blown_up(network: Perceptron, loss: float, earlier: list[float]) -> bool:
+    # Standardised targets cost about 1/2 each at the start, and classes about log(count).
+    limit = 2 * earlier[0] if earlier else 50 * len(network.unit)
+    return not (loss <= max(limit, 1e-3) and all(np.isfinite(p).all() for p in network.parameters))
+
+
+def _as_they_are(index: int, rows: Rows, moments: object) -> tuple[Rows]:
+    return (rows,)
+
+
+def _rounds(
+    found: ScanResult, schema: Schema, network: Perceptron
+) -> Callable[..., Iterator[Source]]:
+    segments = found.segments
+    is_small = found.n_rows * network.scaling.n_features * 4 <= _HELD_BYTES
+    if not isinstance(segments[0], Rows):
+        if current_client() or not is_small:
+            return partial(descent.rounds_on_disk, segments, schema)
+        segments = tuple(segment.read() for segment in segments)
+    batch = schema.batch(Rows.join(segments))
+    features = np.empty((len(batch), network.scaling.n_features), network.dtype)
+    targets = np.empty((len(batch), len(network.unit)), network.dtype)
+
+    def fill(rows: slice) -> None:
+        examples = network.examples(batch[rows])
+        features[rows], targets[rows] = examples.x, examples.targets
+
+    map_in_threads(fill, spans(len(batch), 4096))
+    return partial(descent.rounds_in_memory, Examples(features, targets, batch.weight))

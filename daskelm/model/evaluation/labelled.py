@@ -1,0 +1,58 @@
+"""A model's statistics and scores as xarray datasets."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from daskelm.data.schema import Schema
+from daskelm.model.selection.tuning import Scores
+from daskelm.model.state import Model, Status
+
+_STATISTICS = {
+    "count": ((), "rows of positive weight"),
+    "weight": ((), "total weight"),
+    "h_mean": (("node",), "weighted mean of each node"),
+    "t_mean": (("target",), "weighted mean of each target"),
+    "hh": (("node", "other_node"), "centred cross-products of the nodes"),
+    "ht": (("node", "target"), "centred cross-products of nodes and targets"),
+    "tt": (("target", "other_target"), "centred cross-products of the targets"),
+}
+
+
+def statistics(model: Model) -> xr.Dataset:
+    variables = {
+        name: (
+            ("fold", *dims),
+            np.array([getattr(f, name) for f in model.folds]),
+            {"long_name": text},
+        )
+        for name, (dims, text) in _STATISTICS.items()
+    }
+    ids, targets = model.layer.ids, _targets(model.schema)
+    status = np.array([status.name.lower() for status in Status])[model.status]
+    coords = {"node": ids, "other_node": ids, "status": ("node", status)}
+    coords |= {"target": targets, "other_target": targets, "fold": _folds(model.schema)}
+    return xr.Dataset(variables, coords, {"precision": model.ledger.precision})
+
+
+def scores(found: Scores, schema: Schema) -> xr.Dataset:
+    size, alpha = found.best()
+    method = "gcv" if found.by_fold is None else "k-fold"
+    results = xr.Dataset(
+        {"mse": (("size", "alpha"), found.overall)},
+        {"size": found.sizes, "alpha": found.alphas},
+        {"method": method, "best_size": size, "best_alpha": alpha},
+    )
+    if found.by_fold is None:
+        return results
+    by_fold = (("fold", "size", "alpha"), found.by_fold)
+    return results.assign(fold_mse=by_fold).assign_coords(fold=_folds(schema))
+
+
+def _targets(schema: Schema) -> Any:
+    return schema.target_labels if schema.classes is None else schema.classes
+
+
+def _folds(schema: Schema) -> Any:
+    return np.arange(schema.n_folds) if schema.fold_labels is None else schema.fold_labels

@@ -1,0 +1,1 @@
+"""Choosing the size, the nodes and the ridge."""

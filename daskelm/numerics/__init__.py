@@ -1,1 +1,0 @@
-"""Hidden layers, the kernel, the summary and the solvers: arrays in, arrays out."""
