@@ -11,7 +11,7 @@ from dask.typing import Key
 
 from daskelm.data.containers.chunking import as_dask, cut, has_length, most_rows, row_bytes
 from daskelm.data.containers.matrix import Features
-from daskelm.data.containers.recognition import Container, is_dask, is_on_disk, is_zarr
+from daskelm.data.containers.recognition import Container, guarded, is_dask, is_on_disk, is_zarr
 from daskelm.data.containers.slicing import read_rows
 from daskelm.data.intake import ARGUMENTS, Intake, Share, require_equal_lengths
 from daskelm.data.rows import Rows
@@ -81,7 +81,7 @@ class AlignedData:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         given = {"y": y, "weight": weight, "fold": fold}
         given = {field: data for field, data in given.items() if data is not None}
-        columns = features.beside(given)
+        columns = {field: guarded(array) for field, array in features.beside(given).items()}
         for field, array in columns.items():
             if field != "x" and isinstance(array, SparseRows):
                 raise InputError(f"{ARGUMENTS[field]} is sparse; only X may be. Use .toarray().")

@@ -14,7 +14,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 from daskelm import ELMRegressor, load, read
-from daskelm.data.readers import dialects, pieces
+from daskelm.data.readers import pieces
+from daskelm.data.readers.tabular import dialects
 from daskelm.errors import InputError
 from tests.helpers import assert_is_ridge, regression, shop
 

@@ -8,7 +8,7 @@ import pytest
 
 from daskelm import ELMClassifier, ELMRegressor, load, read, verify
 from daskelm.data.containers import chunking
-from daskelm.data.readers import parquet
+from daskelm.data.readers.tabular import parquet
 from daskelm.linalg.kernel import Kernel
 from tests.helpers import assert_is_ridge, classification, regression
 

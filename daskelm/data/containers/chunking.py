@@ -4,17 +4,15 @@ from itertools import accumulate, pairwise
 from math import isnan, prod
 from typing import Any
 from uuid import uuid4
-from weakref import WeakValueDictionary
 
 import numpy as np
 
-from daskelm.data.containers.recognition import Container, is_dask, is_on_disk, is_zarr
+from daskelm.data.containers.recognition import Container, guarded, is_dask, is_on_disk, is_zarr
 from daskelm.data.containers.slicing import read_rows
 from daskelm.linalg.sparse import SparseRows
 
 PART_BYTES = 30 * 2**20  # the allocator reuses blocks below 32 MiB instead of mapping them anew
 _PART_ROWS = 2**18
-_VIEWED: WeakValueDictionary[str, Container] = WeakValueDictionary()
 
 
 def row_bytes(array: Container) -> int:
@@ -62,20 +60,24 @@ def as_dask(array: Container, rows: int) -> Any:
     """A Dask array of whole rows, in chunks of about `rows` unless it already has its own."""
     import dask.array as da
 
+    array = guarded(array)
     if is_dask(array):
         return array.rechunk(dict.fromkeys(range(1, array.ndim), -1), method="tasks")
     meta = np.empty((0,) * array.ndim, array.dtype)
     if is_zarr(array):
         chunks = (max(1, rows // array.chunks[0]) * array.chunks[0], *array.shape[1:])
         name = f"zarr-{uuid4().hex}"  # Dask's own would stay the same when the data changes
-        _VIEWED[name] = array
         return da.from_array(array, chunks, name, getitem=_whole_rows, meta=meta)
     return da.from_array(array, (rows, *array.shape[1:]), False, asarray=False, meta=meta)
 
 
 def zarr_behind(array: Container) -> Container | None:
-    """What `as_dask` made this from. A task can walk that, where it would have to hold chunks."""
-    return _VIEWED.get(array.name) if is_dask(array) else None
+    """The Zarr array that a Dask array only reads. A task can walk that, without holding chunks."""
+    if not is_dask(array):
+        return None
+    key = f"original-{array.name}"  # where `from_array` puts its source, until it is persisted
+    source = array.dask.layers.get(key, {}).get(key)
+    return source if is_zarr(source) else None
 
 
 def _whole_rows(array: Container, index: tuple[slice, ...]) -> Any:

@@ -35,6 +35,15 @@ def is_xarray(data: object) -> bool:
     return any(is_instance(data, "xarray", name) for name in ("DataArray", "Dataset"))
 
 
+def guarded(array: Container) -> Container:
+    """The same array, but with an error in place of zeros if its Zarr source is out of reach."""
+    if "zarr" not in sys.modules or not (is_zarr(array) or is_dask(array)):
+        return array
+    from daskelm.data.containers.zarr_sources import guarded_array, guarded_graph
+
+    return guarded_array(array) if is_zarr(array) else guarded_graph(array)
+
+
 def as_container(data: Any) -> Container:
     if type(data) is np.ndarray or np.ma.isMaskedArray(data) or is_dask(data) or is_on_disk(data):
         return data

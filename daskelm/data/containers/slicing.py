@@ -27,13 +27,19 @@ def _is_plain(array: Any) -> bool:
 
     first, *others = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())] or [None]
     return (
-        type(array.store) is LocalStore
+        type(_unguarded(array.store)) is LocalStore
         and (first == _BYTES or (first == {"name": "bytes"} and array.dtype.itemsize == 1))
         and len(others) <= 1
         and all(codec and codec["name"] in _COMPRESSORS for codec in others)
         and array.dtype.kind in "iuf"
         and array.chunks[1:] == array.shape[1:]
     )
+
+
+def _unguarded(store: Any) -> Any:
+    from daskelm.data.containers.zarr_sources import GuardedStore
+
+    return store._store if type(store) is GuardedStore else store
 
 
 def _from_chunks(array: Any, rows: slice) -> HostArray | None:
@@ -45,7 +51,8 @@ def _from_chunks(array: Any, rows: slice) -> HostArray | None:
     compressor = array.compressors[0].to_dict()["name"] if array.compressors else None
     for index, run in enumerate(spans(len(values), height), rows.start // height):
         key = array.metadata.encode_chunk_key((index, *(0,) * (array.ndim - 1)))
-        path, target = array.store.root / array.path / key, values[run].reshape(-1).view(np.uint8)
+        path = _unguarded(array.store).root / array.path / key
+        target = values[run].reshape(-1).view(np.uint8)
         if not path.exists() or not _fill(target, path, height * values[0].nbytes, compressor):
             return None
     return values

@@ -10,7 +10,8 @@ import zarr
 from daskelm.data.containers.chunking import as_dask, most_rows, row_bytes
 from daskelm.data.containers.grids import BARE, CODES, FEATURES, variables_behind
 from daskelm.data.containers.recognition import is_zarr
-from daskelm.data.readers.pieces import File
+from daskelm.data.containers.zarr_sources import source_store
+from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.errors import InputError
 
@@ -75,7 +76,8 @@ def _joined(data: xr.Dataset, role: str, names: Sequence[str]) -> Any:
     return data[[*names]].to_dataarray("target").transpose(..., "target")
 
 
-def open_groups(files: list[File], kind: str, options: Options) -> GridData:
+def open_groups(files: list[File], options: Options) -> GridData:
+    kind = str(options.format)
     opener = {"netcdf": _open_netcdf, "zarr": _open_zarr, "hdf5": _open_hdf5}[kind]
     datasets = []
     for file in files:
@@ -120,7 +122,7 @@ def _open_netcdf(file: File) -> xr.Dataset:
 
 
 def _open_zarr(file: File) -> xr.Dataset:
-    store = file.path if file.is_local else file.system.unstrip_protocol(file.path)
+    store = source_store(file.url)
     group = zarr.open(store, mode="r")
     if not isinstance(group, zarr.Group):
         raise ValueError("it is one array. Give the group that holds it and the target.")

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 from dask.tokenize import tokenize
 
-from daskelm.data.readers.pieces import File
+from daskelm.data.readers.files import File
 
 _decoded = np.frompyfunc(bytes.decode, 1, 1)
 

@@ -12,7 +12,8 @@ from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_file
 
 from daskelm.data.columns import Columns
-from daskelm.data.readers.pieces import File, Piece, cut
+from daskelm.data.readers.files import File
+from daskelm.data.readers.pieces import Piece, cut
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.errors import InputError
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from daskelm.data.containers.chunking import most_rows
-from daskelm.data.readers.pieces import File
+from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Options, Request
-from daskelm.data.readers.tables import ReadAs, Reader, TableData, Wanted
+from daskelm.data.readers.tabular.tables import ReadAs, Reader, TableData, Wanted
 from daskelm.errors import InputError
 
 _DAMAGE = (pa.ArrowException, OSError)

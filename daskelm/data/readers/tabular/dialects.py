@@ -11,10 +11,11 @@ from uuid import uuid4
 import duckdb
 from fsspec.implementations.memory import MemoryFileSystem
 
-from daskelm.data.readers import cells
-from daskelm.data.readers.pieces import File, Piece, finish_record
+from daskelm.data.readers.files import File
+from daskelm.data.readers.pieces import Piece, finish_record
 from daskelm.data.readers.request import Options
-from daskelm.data.readers.tables import require_few_columns
+from daskelm.data.readers.tabular import cells
+from daskelm.data.readers.tabular.tables import require_few_columns
 from daskelm.errors import InputError
 
 _SAMPLE_BYTES = 2**20

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from daskelm.data.readers.request import Options
-from daskelm.data.readers.tables import Wanted
+from daskelm.data.readers.tabular.tables import Wanted
 from daskelm.errors import InputError
 
 PREFIX = "daskelm: "  # marks the messages that the SQL raises

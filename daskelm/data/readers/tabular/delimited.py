@@ -8,11 +8,18 @@ from functools import partial
 import duckdb
 import pyarrow as pa
 
-from daskelm.data.readers import cells
-from daskelm.data.readers.dialects import HEAD_BYTES, Dialect, database_with, sample_of, sniff
-from daskelm.data.readers.pieces import File, Piece, cut
+from daskelm.data.readers.files import File
+from daskelm.data.readers.pieces import Piece, cut
 from daskelm.data.readers.request import Options, Request
-from daskelm.data.readers.tables import Reader, TableData, Wanted
+from daskelm.data.readers.tabular import cells
+from daskelm.data.readers.tabular.dialects import (
+    HEAD_BYTES,
+    Dialect,
+    database_with,
+    sample_of,
+    sniff,
+)
+from daskelm.data.readers.tabular.tables import Reader, TableData, Wanted
 from daskelm.errors import InputError
 
 

@@ -1,0 +1,1 @@
+"""Readers of table files: CSV, Parquet and the folders that hold them."""
