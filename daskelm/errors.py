@@ -49,6 +49,18 @@ class ConflictError(StoreError):
     """Another writer has changed the store since this model read it."""
 
 
+class StaleModelError(ConflictError):
+    """A later commit has deleted statistics or rows that this model has yet to read."""
+
+
+class DiskFullError(StoreError):
+    """The store's disk has too little room for the job."""
+
+
+class ClusterError(DaskelmError, RuntimeError):
+    """The cluster cannot be reached, or can get no workers."""
+
+
 class MissingExtraError(DaskelmError, ImportError):
     """An optional library is not installed."""
 
