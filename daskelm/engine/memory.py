@@ -1,5 +1,6 @@
 """Predict the memory and disk that a job needs, and refuse it before any row is read."""
 
+import sys
 from dataclasses import dataclass
 
 import dask
@@ -8,13 +9,14 @@ from dask.utils import format_bytes, parse_bytes
 from daskelm.data.containers.chunking import PART_BYTES
 from daskelm.engine.graphs import Effort
 from daskelm.engine.reduction import current_client
-from daskelm.errors import MemoryLimitError, StoreError
+from daskelm.errors import DiskFullError, MemoryLimitError
 from daskelm.linalg.threads import thread_count
 from daskelm.store.folders import Folder
 
 _INTERPRETER_BYTES = 300 * 2**20
 _ALWAYS_FITS = 2**30  # below which asking the system is not worth its import time
 _TREE_PARTIALS = 4
+_THREAD_ADDRESS_BYTES = 128 * 2**20  # its stack, malloc's arena and BLAS's buffer, mostly unused
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class Footprint:
             if worker_limit := _smallest_worker():
                 needed = _INTERPRETER_BYTES + max(self.task_bytes, 3 * self.summary_bytes)
                 self._require(needed, worker_limit, "a worker has")
+        if (room := _room_under_ulimit()) is not None:
+            self._require(self.peak_bytes(1), room, "this process's ulimit leaves")
+            more = (room - self.peak_bytes(2)) // (self.task_bytes + _THREAD_ADDRESS_BYTES)
+            max_threads = max(1, min(max_threads or thread_count(), 2 + more))
         return Effort(max_threads, 64 * self.n_nodes * self.n_folds, self.summary_bytes)
 
     def _require(self, needed: int, limit: int, holder: str) -> None:
@@ -85,7 +91,10 @@ def memory_limit() -> int:
 
 
 def require_room_for_rows(needed: int) -> None:
-    if needed > _ALWAYS_FITS and needed > memory_limit() // 4:
+    room = _room_under_ulimit()
+    if (room is not None and needed > room // 4) or (
+        needed > _ALWAYS_FITS and needed > memory_limit() // 4
+    ):
         raise MemoryLimitError(
             f"This model keeps its rows but may not write to its store, so it would hold "
             f'{format_bytes(needed)} of new rows in memory. Load it with mode="r+".'
@@ -94,10 +103,29 @@ def require_room_for_rows(needed: int) -> None:
 
 def require_disk(root: Folder, needed: int, remedy: str) -> None:
     if needed > (free := root.free_bytes()):
-        raise StoreError(
+        raise DiskFullError(
             f"{root} needs about {format_bytes(needed)} more, but its disk has "
             f"{format_bytes(int(free))} free. {remedy}"
         )
+
+
+def _room_under_ulimit() -> int | None:
+    """`ulimit -v` and `-d` also count what libraries have mapped and never touch."""
+    if sys.platform != "linux":  # where alone they are enforced
+        return None
+    import resource
+
+    soft = {"vms": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
+    soft = {name: resource.getrlimit(kind)[0] for name, kind in soft.items()}
+    if not (limits := {name: n for name, n in soft.items() if n != resource.RLIM_INFINITY}):
+        return None
+    import psutil
+
+    used = psutil.Process().memory_info()
+    untouched = {name: max(0, getattr(used, name) - used.rss) for name in limits}
+    return max(
+        0, int(min(limits[name] - untouched[name] for name in limits)) - _THREAD_ADDRESS_BYTES
+    )
 
 
 def _smallest_worker() -> int:

@@ -41,14 +41,15 @@ def adopt(writer: Writer, work: str) -> list[dict[str, Any]]:
 
 
 def discard(writer: Writer, *, unless_useful: bool) -> bool:
-    """Delete this attempt's notes if no other has adopted them. True if none is left."""
+    """Delete this attempt's notes. True if its items may go too, since no other adopted them."""
     folder = f"{KIND}/{writer.prefix}"
-    if writer.root.names(folder):
-        if unless_useful or not _decide(writer, folder, b"deleted"):
+    if names := writer.root.names(folder):
+        if unless_useful:
             return False
-        for name in writer.root.names(folder):  # the fate goes last, once there is nothing to adopt
-            if name != "fate":
-                writer.root.remove(f"{folder}/{name}")
+        # The notes go first: on a full disk, that makes room for the fate. It is an empty file.
+        writer.root.remove(*(f"{folder}/{name}" for name in names if name != "fate"))
+        if not _decide(writer, folder, b""):
+            return False
     writer.root.remove(folder)
     return True
 

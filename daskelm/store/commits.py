@@ -1,26 +1,37 @@
 """Numbered commits. Claiming the next number is atomic, so a store always holds one whole model."""
 
+import errno
+import json
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
 
 from daskelm.errors import (
     ConflictError,
     DamagedStoreError,
+    DiskFullError,
     NotAModelError,
     StoreError,
     StoreExistsError,
 )
 from daskelm.store import checkpoints, documents
 from daskelm.store.folders import Folder
+from daskelm.store.generations import latest_generation as latest_generation
+from daskelm.store.generations import manifest_key
 from daskelm.store.items import Item, Writer
+
+logger = logging.getLogger("daskelm")
 
 FORMAT_VERSION = 1
 _KINDS = ("schema", "nodes", "statistics", "outputs", "rows", "hidden", "scratch")
+_GROUPS = ("commits", checkpoints.KIND, *_KINDS)
 _ITEM_NAME = re.compile(r"(\d{6,})-[0-9a-f]{8}([0-9a-f]{12})?")
+_ITEM_PATH = r"[a-z]+/\d{6,}-[0-9a-f]{20}"
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 _MARK = {"daskelm": "model"}
 _ANCESTORS_KEPT = 64
 
@@ -31,6 +42,12 @@ class Commit:
     generation: int
     lineage: tuple[str, ...]  # unique ids of the latest commits, ending with this one
     content: dict[str, Any]
+    format: int
+    superseded: tuple[str, ...] = ()  # the paths that it deletes
+
+    def manifest(self) -> bytes:
+        record = {"format": self.format, "lineage": self.lineage, "model": self.content}
+        return documents.sealed(record | {"superseded": self.superseded})
 
 
 def read_latest(root: Folder) -> Commit:
@@ -48,15 +65,6 @@ def read_latest(root: Folder) -> Commit:
     )
 
 
-def latest_generation(root: Folder) -> int:
-    listed = None
-    while (names := {name for name in root.names("commits") if name.isdecimal()}) != listed:
-        for name in sorted(listed := names, key=int, reverse=True):
-            if root.exists(f"commits/{name}/zarr.json"):
-                return int(name)
-    return 0  # only after a second listing, since all of the first may have been superseded
-
-
 def is_store(root: Folder) -> bool:
     try:
         return documents.attributes(root, "zarr.json") == _MARK
@@ -70,47 +78,58 @@ class Transaction:
     def __init__(self, root: Folder, generation: int, lineage: tuple[str, ...]) -> None:
         self.writer = Writer(root, generation, uuid4().hex[:8])
         self.lineage = (*lineage[-_ANCESTORS_KEPT:], uuid4().hex)
+        self._was_sent = False
 
     def commit(self, content: dict[str, Any], items: Iterable[Item]) -> Commit:
         """Make `content` the store's model, and reclaim everything but `items`."""
         root, generation = self.writer.root, self.writer.generation
-        manifest = {"format": FORMAT_VERSION, "lineage": self.lineage, "model": content}
-        folder = f"commits/{generation:06d}"
+        current = {item.path for item in items}
+        # Items of later generations may be in the making.
+        stale = (path for path, n in _listed(root) if n <= generation and path not in current)
+        commit = Commit(root, generation, self.lineage, content, FORMAT_VERSION, tuple(stale))
         if latest_generation(root) != generation - 1:
             raise _conflict(root)
-        with suppress(FileExistsError):  # it may be ours, if a request to S3 was sent twice
-            root.create(f"{folder}/zarr.json", documents.sealed(manifest))
-        # A number is freed when it is superseded, so a very slow writer could have claimed one.
-        if not self.is_committed():
+        self._was_sent = True
+        # A request to S3 that is sent twice meets its own manifest.
+        if not (_claim(commit) or self._is_in(read_latest(root))):
             raise _conflict(root)
-        _reclaim(root, generation, {item.path for item in items})
-        return Commit(root, generation, self.lineage, content)
+        _reclaim(commit)
+        return commit
 
-    def is_committed(self) -> bool:
-        try:
-            return self.lineage[-1] in read_latest(self.writer.root).lineage
-        except (NotAModelError, DamagedStoreError):
+    def clean_up(self, error: BaseException) -> bool:
+        """Delete what the failed attempt leaves, unless it is of use. True if a rival has won."""
+        root = self.writer.root
+        latest = read_latest(root) if latest_generation(root) else None
+        if latest and self._is_in(latest):
+            _reclaim(latest)
             return False
+        overtaken = latest is not None and latest.generation >= self.writer.generation
+        is_full = isinstance(error, DiskFullError) or getattr(error, "errno", None) in _DISK_FULL
+        if self._was_sent and not (overtaken or is_full):
+            return False  # the manifest may yet land, and then it needs the items
+        can_resume = not (overtaken or is_full or isinstance(error, ValueError))
+        if checkpoints.discard(self.writer, unless_useful=can_resume) or overtaken:
+            own = [path for path, _ in _listed(root) if f"/{self.writer.prefix}" in path]
+            # The winner may have adopted some.
+            in_use = json.dumps(latest.content) if latest and overtaken else ""
+            root.remove(*{*own} - {*re.findall(_ITEM_PATH, in_use)})
+        if is_full and latest and not overtaken:
+            _drop_unfinished(latest)
+        return overtaken
 
-    def abandon(self, *, can_resume: bool) -> None:
-        """Delete this attempt's items, unless they could serve the next, or serve one already."""
-        root, prefix = self.writer.root, self.writer.prefix
-        if not checkpoints.discard(self.writer, unless_useful=can_resume):
-            return
-        latest = latest_generation(root)
-        in_use = str(_read_commit(root, latest).content) if latest else ""
-        for kind in _KINDS:
-            for name in root.names(kind):
-                if name.startswith(prefix) and name not in in_use:
-                    root.remove(f"{kind}/{name}")
+    def _is_in(self, commit: Commit) -> bool:
+        return self.lineage[-1] in commit.lineage
 
 
 @contextmanager
 def updating(base: Commit) -> Iterator[Transaction]:
-    """A transaction on top of `base`, which must still be the latest commit."""
-    if read_latest(base.root).lineage != base.lineage:
+    """A transaction on top of `base`, which must still be the store's model."""
+    latest = read_latest(base.root)
+    if _older_manifests(latest):  # its writer was stopped before it had deleted them
+        _reclaim(latest)
+    if latest.lineage != base.lineage:
         raise _conflict(base.root)
-    with _cleaning_up(Transaction(base.root, base.generation + 1, base.lineage)) as transaction:
+    with _cleaning_up(Transaction(base.root, latest.generation + 1, base.lineage)) as transaction:
         yield transaction
 
 
@@ -124,68 +143,127 @@ def creating(root: Folder, *, overwrite: bool) -> Iterator[Transaction]:
                 f"{root} already holds a model. Choose another path, or replace it with "
                 "overwrite=True (--overwrite)."
             )
+        generation = latest_generation(root) + 1 if overwrite else 1
     elif root.is_file() or not all(re.search(r"[0-9a-f]{32}\.partial$", name) for name in names):
         raise StoreExistsError(
             f"{root} exists and is not a daskelm model, so it is never overwritten. "
             "Choose another path."
         )
+    else:
+        generation = 1
     try:
         root.require_commits()
-        for folder in ("", *(f"{kind}/" for kind in ("commits", checkpoints.KIND, *_KINDS))):
-            with suppress(FileExistsError):
-                root.create(f"{folder}zarr.json", documents.group({} if folder else _MARK))
-        with _cleaning_up(Transaction(root, latest_generation(root) + 1, ())) as transaction:
+        with _cleaning_up(Transaction(root, generation, ())) as transaction:
+            _mark(root, ())
+            # From here on, a rival that fails sees that the folder is in use.
+            root.write(f"scratch/{transaction.writer.prefix}", b"")
+            _mark(root, _GROUPS)
             yield transaction
     except BaseException:
-        held = (name for kind in ("commits", *_KINDS) for name in root.names(kind))
-        if is_new and all(name == "zarr.json" for name in held):
-            root.remove()
+        if is_new:
+            with suppress(OSError):
+                _remove_if_unused(root)
         raise
 
 
 @contextmanager
 def _cleaning_up(transaction: Transaction) -> Iterator[Transaction]:
-    root = transaction.writer.root
     try:
         yield transaction
     except BaseException as error:
         overtaken = False
         with suppress(OSError):  # what cannot be cleaned up now, the next commit reclaims
-            if not transaction.is_committed():
-                overtaken = latest_generation(root) >= transaction.writer.generation
-                transaction.abandon(can_resume=not (overtaken or isinstance(error, ValueError)))
+            overtaken = transaction.clean_up(error)
         if overtaken and isinstance(error, OSError) and not isinstance(error, ConflictError):
-            raise _conflict(root) from error  # the winner reclaimed what we were using
+            raise _conflict(transaction.writer.root) from error  # it reclaimed what we were using
         raise
 
 
-def _read_commit(root: Folder, generation: int) -> Commit:
-    folder = f"commits/{generation:06d}/"
+def _mark(root: Folder, groups: Iterable[str]) -> None:
+    """Make the root a store, and those folders Zarr groups."""
+    for folder in ("", *(f"{group}/" for group in groups)):
+        with suppress(FileExistsError):
+            root.create(f"{folder}zarr.json", documents.group({} if folder else _MARK))
+
+
+def _remove_if_unused(root: Folder) -> None:
+    """Undo `_mark`. Nothing else is deleted, since a rival can start at any moment."""
+    root.remove_if_empty(f"commits/{1:06d}")
+    if any(name != "zarr.json" for group in _GROUPS for name in root.names(group)):
+        return
+    for folder in (*(f"{group}/" for group in _GROUPS), ""):
+        root.remove(f"{folder}zarr.json")
+        root.remove_if_empty(folder)
+    if any(root.names(group) for group in _GROUPS):
+        _mark(root, _GROUPS)
+
+
+def _claim(commit: Commit) -> bool:
+    """Try to make it the latest."""
     try:
-        manifest = documents.unsealed(root, f"{folder}zarr.json")
+        commit.root.create(manifest_key(commit.generation), commit.manifest())
+    except FileExistsError:
+        return False
+    # A number is freed when it is superseded, so a very slow writer could have claimed one.
+    return latest_generation(commit.root) == commit.generation
+
+
+def _drop_unfinished(latest: Commit) -> None:
+    """Free the disk of earlier attempts' work. Committing the same model again does so safely:
+    an attempt that is still running can then no longer commit what is deleted."""
+    generation = latest.generation + 1
+    if unfinished := tuple(path for path, n in _listed(latest.root) if n == generation):
+        again = replace(latest, generation=generation, superseded=unfinished)
+        if _claim(again):
+            _reclaim(again)
+
+
+def _read_commit(root: Folder, generation: int) -> Commit:
+    try:
+        manifest = documents.unsealed(root, key := manifest_key(generation))
     except ValueError as error:
         raise DamagedStoreError(
-            f"{root}/{folder}zarr.json is damaged ({error}). Restore the store from a backup, or "
-            "fit again."
+            f"{root}/{key} is damaged ({error}). Restore the store from a backup, or fit again."
         ) from error
     if manifest["format"] > FORMAT_VERSION:
         raise StoreError(
             f"{root} has format version {manifest['format']}, and this daskelm reads up to "
             f"{FORMAT_VERSION}. Upgrade daskelm."
         )
-    return Commit(root, generation, tuple(manifest["lineage"]), manifest["model"])
+    lineage, superseded = tuple(manifest["lineage"]), tuple(manifest.get("superseded", ()))
+    return Commit(root, generation, lineage, manifest["model"], manifest["format"], superseded)
 
 
-def _reclaim(root: Folder, generation: int, current: set[str]) -> None:
-    """Delete superseded and abandoned items. Those of later generations may be in the making."""
-    for name in root.names("commits"):
-        if name.isdecimal() and int(name) < generation:
-            root.remove(f"commits/{name}")
+def _listed(root: Folder) -> Iterator[tuple[str, int]]:
+    """The path and generation of each item and each folder of checkpoints."""
     for kind in (checkpoints.KIND, *_KINDS):
         for name in root.names(kind):
-            match = _ITEM_NAME.fullmatch(name)
-            if match and int(match[1]) <= generation and f"{kind}/{name}" not in current:
-                root.remove(f"{kind}/{name}")
+            if match := _ITEM_NAME.fullmatch(name):
+                yield f"{kind}/{name}", int(match[1])
+
+
+def _older_manifests(commit: Commit) -> list[str]:
+    numbers = filter(str.isdecimal, commit.root.names("commits"))
+    return [f"commits/{number}" for number in numbers if int(number) < commit.generation]
+
+
+def _reclaim(commit: Commit) -> None:
+    """The older manifests go last, so that while one is left the next writer does this again."""
+    # A store from elsewhere must not be able to name files outside itself.
+    paths = [path for path in commit.superseded if _is_item_path(path)]
+    if commit.root.remove(*paths):
+        commit.root.remove(*_older_manifests(commit))
+    else:
+        logger.warning(
+            "%s still holds superseded files, perhaps with forgotten rows, that could not be "
+            "deleted. Check their permissions. The next update tries again.",
+            commit.root,
+        )
+
+
+def _is_item_path(path: str) -> bool:
+    kind, _, name = path.partition("/")
+    return kind in _GROUPS and bool(_ITEM_NAME.fullmatch(name))
 
 
 def _conflict(root: Folder) -> ConflictError:

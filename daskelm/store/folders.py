@@ -3,20 +3,29 @@
 import errno
 import os
 import shutil
+import sys
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
-from daskelm.errors import InputError, StoreError, require_extra, require_no_secret
+from daskelm.data.filesystems import file_system
+from daskelm.errors import InputError, StoreError, require_no_secret
 from daskelm.linalg.arrays import HostArray
 
-_NO_LINKS = {errno.EPERM, errno.ENOTSUP, errno.ENOSYS, errno.EMLINK}
+# Windows' "incorrect function" and "not supported" both become EINVAL. On macOS alone, ENOTSUP
+# and EOPNOTSUPP differ.
+_UNSUPPORTED = {errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+_NO_LINKS = {*_UNSUPPORTED, errno.EPERM, errno.EMLINK}
+_S3_RETRY_SECONDS = (0.05, 0.1, 0.2, 0.5, 1, 2, 4)
+_S3_REQUESTS_AT_ONCE = 16
 
 
 class Folder(ABC):
@@ -45,8 +54,11 @@ class Folder(ABC):
     def is_file(self) -> bool: ...
 
     @abstractmethod
-    def remove(self, key: str = "") -> None:
-        """A file or a whole folder, as far as that can be done."""
+    def remove(self, *keys: str) -> bool:
+        """Files or whole folders, as far as that can be done. True if none is left."""
+
+    @abstractmethod
+    def remove_if_empty(self, key: str) -> None: ...
 
     @abstractmethod
     def sync(self, key: str) -> None:
@@ -59,7 +71,8 @@ class Folder(ABC):
         """Raise unless `create` tells the loser of a race."""
         probe = f"{uuid4().hex}.partial"
         try:
-            self.create(probe, b"")
+            with suppress(FileExistsError):  # a request that is sent twice meets its first copy
+                self.create(probe, b"")
             with suppress(FileExistsError):
                 self.create(probe, b"")
                 raise _cannot_commit(self, "ignores conditional writes")
@@ -79,8 +92,7 @@ def folder_at(location: str | os.PathLike[str]) -> Folder:
             f"A store cannot be on {protocol}://, which has no atomic commit that daskelm can use. "
             "Use a folder, or s3://."
         )
-    system = require_extra("s3fs", "s3").S3FileSystem(use_listings_cache=False)
-    return S3Folder(path.strip("/"), system)
+    return S3Folder(path.strip("/"))
 
 
 @dataclass(frozen=True)
@@ -106,6 +118,7 @@ class LocalFolder(Folder):
         draft, parent = f"{key}.{uuid4().hex}.partial", key.rpartition("/")[0] or "."
         try:
             self.write(draft, content)
+            _flush_drive(self.path / draft)
             try:
                 os.link(self.path / draft, self.path / key)
             except OSError as error:
@@ -115,7 +128,9 @@ class LocalFolder(Folder):
         finally:
             self.remove(draft)
         self.sync(parent)
-        self.sync(f"{parent}/..")
+        with suppress(PermissionError):  # the folder above a store need not be ours to list
+            self.sync(f"{parent}/..")
+        _flush_drive(self.path / key)
 
     def names(self, key: str = "") -> list[str]:
         try:
@@ -126,16 +141,25 @@ class LocalFolder(Folder):
     def exists(self, key: str = "") -> bool:
         return (self.path / key).exists()
 
-    def remove(self, key: str = "") -> None:
-        shutil.rmtree(self.path / key, ignore_errors=True)
+    def remove(self, *keys: str) -> bool:
+        for key in keys:
+            shutil.rmtree(self.path / key, ignore_errors=True)
+            with suppress(OSError):
+                (self.path / key).unlink()
+        return not any(os.path.lexists(self.path / key) for key in keys)
+
+    def remove_if_empty(self, key: str) -> None:
         with suppress(OSError):
-            (self.path / key).unlink()
+            (self.path / key).rmdir()
 
     def sync(self, key: str) -> None:
         if os.name != "nt":  # Windows cannot open a folder
             descriptor = os.open(self.path / key, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in _UNSUPPORTED:  # as on some network file systems
+                    raise
             finally:
                 os.close(descriptor)
 
@@ -149,7 +173,10 @@ class LocalFolder(Folder):
 @dataclass(frozen=True)
 class S3Folder(Folder):
     path: str
-    system: Any = field(repr=False, compare=False)
+
+    @property
+    def system(self) -> Any:
+        return file_system(str(self))[0]
 
     def __str__(self) -> str:
         return f"s3://{self.path}"
@@ -163,8 +190,19 @@ class S3Folder(Folder):
             self.system.pipe_file(path, b"".join(contents))
 
     def create(self, key: str, content: bytes) -> None:
-        with self._at(key) as path:
-            self.system.pipe_file(path, content, mode="create")
+        for pause in (*_S3_RETRY_SECONDS, None):
+            try:
+                with self._at(key) as path:
+                    self.system.pipe_file(path, content, mode="create")
+                return
+            except OSError as error:
+                # s3fs knows a lost race only by a detail that AWS adds to the status.
+                status = _http_status(error)
+                if status == 412:
+                    raise FileExistsError(errno.EEXIST, "File exists", f"{self}/{key}") from None
+                if status != 409 or pause is None:  # 409: a rival's request is still under way
+                    raise
+                time.sleep(pause)
 
     def names(self, key: str = "") -> list[str]:
         with suppress(FileNotFoundError), self._at(key) as path:
@@ -176,10 +214,17 @@ class S3Folder(Folder):
         with self._at(key) as path:
             return bool(self.system.exists(path))
 
-    def remove(self, key: str = "") -> None:
-        with suppress(OSError), self._at(key) as path:
-            if found := self.system.find(path):
-                self.system.rm(found)
+    def remove(self, *keys: str) -> bool:
+        with suppress(OSError):
+            if found := self._objects(keys):
+                with self._at(""):
+                    self.system.rm(found)
+            # S3 reports a refusal to delete within a successful reply, which s3fs passes over.
+            return not (found and self._objects(keys))
+        return False
+
+    def remove_if_empty(self, key: str) -> None:
+        """S3 has no empty folders."""
 
     def sync(self, key: str) -> None:
         """An object is durable once it is written."""
@@ -190,6 +235,11 @@ class S3Folder(Folder):
     def is_file(self) -> bool:
         with self._at("") as path:
             return bool(self.system.isfile(path))
+
+    def _objects(self, keys: Sequence[str]) -> list[str]:
+        with self._at("") as root, ThreadPoolExecutor(_S3_REQUESTS_AT_ONCE) as pool:
+            listings = pool.map(self.system.find, [f"{root}/{key}" for key in keys])
+            return [path for listing in listings for path in listing]
 
     @contextmanager
     def _at(self, key: str) -> Iterator[str]:
@@ -202,6 +252,21 @@ class S3Folder(Folder):
                 f"{self} cannot be reached ({type(error).__name__}). Check the endpoint and the "
                 "credentials, in the AWS_ environment variables or ~/.aws."
             ) from None
+
+
+def _flush_drive(path: Path) -> None:
+    """On macOS, fsync leaves writes in the drive's cache, to land in any order. This empties it."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        with suppress(OSError), path.open("rb") as file:  # some file systems have only fsync
+            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+
+
+def _http_status(error: OSError) -> int | None:
+    response = getattr(error.__cause__, "response", None) or {}
+    status: int | None = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return status
 
 
 def _cannot_commit(folder: Folder, reason: str) -> StoreError:

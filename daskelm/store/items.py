@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 from uuid import uuid4
 
-from daskelm.errors import DamagedStoreError
+from daskelm.errors import DamagedStoreError, StaleModelError
 from daskelm.linalg.arrays import HostArray
 from daskelm.store import documents
 from daskelm.store.chunks import ArraySpec
 from daskelm.store.folders import Folder
+from daskelm.store.generations import is_superseded
 
 Arrays: TypeAlias = dict[str, tuple[tuple[str, ...], HostArray]]  # name: (dimensions, values)
 
@@ -77,10 +78,14 @@ class Item:
         try:
             yield
         except (FileNotFoundError, ValueError) as error:
+            if isinstance(error, FileNotFoundError) and is_superseded(self.root, self.path):
+                raise StaleModelError(
+                    f"{self.root} has been updated since this model was loaded, and no longer "
+                    f"holds the {self.path.partition('/')[0]} that it needs. Load it again."
+                ) from None
             raise DamagedStoreError(
-                f"{self.root}/{self.path}/{name} is missing or damaged ({error}). If the store has "
-                "been updated since this model was loaded, load it again; otherwise restore it "
-                "from a backup or fit again."
+                f"{self.root}/{self.path}/{name} is missing or damaged ({error}). Restore the "
+                "store from a backup, or fit again."
             ) from error
 
 

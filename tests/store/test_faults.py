@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import multiprocessing
 import os
 import shutil
@@ -67,8 +68,9 @@ class Trial:
             apply(self.name, self.store)
         assert self.is_in(self.new)
         load(self.store, "r+").compact()
-        manifest = "".join(p.read_text() for p in self.store.glob("commits/*/zarr.json"))
-        assert [path for path in self.store.glob("*/*-*") if path.name not in manifest] == []
+        (manifest,) = self.store.glob("commits/*/zarr.json")
+        named = str(json.loads(manifest.read_text())["attributes"]["model"])
+        assert [path for path in self.store.glob("*/*-*") if path.name not in named] == []
 
 
 def apply(name, store, started=None):
@@ -141,6 +143,23 @@ def test_a_disk_that_really_fills():
         model.add_nodes(1000)
     verify(store)
     assert_is_ridge(load(store, "r+").add_nodes(5), X, Y)
+    shutil.rmtree(store)
+
+
+@pytest.mark.slurm
+def test_checkpoints_do_not_keep_a_disk_full():
+    store, (x, y) = Path(os.environ["DASKELM_SMALL_DISK"]) / "model.zarr", regression(100_000)
+    model = ELMRegressor(12).fit(X, Y, store=store)
+    with pytest.raises(OSError, match="No space left"):  # of unknown length, so it is not refused
+        model.partial_fit(*unsized(x, y))
+    assert_is_ridge(model.forget(X[:10], Y[:10]), X[10:], Y[10:])
+    shutil.rmtree(store)
+
+
+def unsized(x, y):
+    rows = da.from_array(np.c_[x, y], (1000, -1))
+    rows = rows[rows[:, 0] < np.inf]
+    return rows[:, :-1], rows[:, -1]
 
 
 @pytest.mark.parametrize("damage", ["delete", "truncate", "flip"])
@@ -197,9 +216,10 @@ def test_many_updates_do_not_bloat_the_store(store, request):
     assert len(files_of(store)) < 160
 
 
-def test_storage_that_cannot_commit_is_refused_before_the_fit(store, monkeypatch):
+@pytest.mark.parametrize("code", [errno.EPERM, errno.EINVAL])  # FAT on Linux, and on Windows
+def test_storage_that_cannot_commit_is_refused_before_the_fit(store, monkeypatch, code):
     def no_links(*_):
-        raise PermissionError(errno.EPERM, "Operation not permitted")  # as on FAT
+        raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(os, "link", no_links)
     unread = da.from_array(X).map_blocks(lambda _: pytest.fail("read"), meta=X[:0])
