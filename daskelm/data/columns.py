@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypedDict
 from unicodedata import normalize
 
 import numpy as np
@@ -17,6 +17,15 @@ _NUMBER_CONTENTS = {"integer", "floating", "mixed-integer-float", "decimal", "bo
 _HASH_BITS = 52  # which float64 holds exactly
 
 
+class Axis(TypedDict):
+    """A dimension of an xarray object that runs along a row, in the form that stores hold."""
+
+    dim: str
+    size: int
+    coordinate: str | None  # the one whose values are the labels
+    labels: list[float] | list[str] | None
+
+
 @dataclass(frozen=True)
 class Columns:
     """What a model knows of the form of its X."""
@@ -26,6 +35,7 @@ class Columns:
     kinds: tuple[Kind, ...] | None = None  # None for bare numbers, which may not have gaps
     sample_dims: tuple[str, ...] = ()  # of an xarray object
     feature_dims: tuple[str, ...] = ()
+    feature_axes: tuple[Axis, ...] = ()  # without them, entries go by position
 
     def __post_init__(self) -> None:
         if self.count > MAX_COLUMNS:

@@ -1,0 +1,1 @@
+"""Labelled arrays, and what the CF conventions say about them."""

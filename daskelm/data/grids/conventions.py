@@ -1,0 +1,68 @@
+"""What a variable stands for under the CF conventions."""
+
+import re
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+# Attributes that name variables which describe a grid, and are not data on it.
+_REFERENCES = "bounds", "climatology", "edges", "grid_mapping", "cell_measures", "formula_terms"
+
+
+def attribute(variable: Any, name: str) -> str:
+    """xarray moves some attributes into the encoding as it decodes them."""
+    return str(variable.attrs.get(name, variable.encoding.get(name, "")))
+
+
+def is_longitude(variable: xr.DataArray) -> bool:
+    return _is_angle(variable, "E(ast)?", ("lon", "longitude"))
+
+
+def is_latitude(variable: xr.DataArray) -> bool:
+    return _is_angle(variable, "N(orth)?", ("lat", "latitude"))
+
+
+def is_horizontal(variable: xr.DataArray) -> bool:
+    is_projected = re.match("projection_|grid_l", attribute(variable, "standard_name"))
+    is_declared = is_projected or attribute(variable, "axis") in ("X", "Y")
+    return bool(is_declared) or is_longitude(variable) or is_latitude(variable)
+
+
+def is_vertical(variable: xr.DataArray) -> bool:
+    is_declared = attribute(variable, "axis") == "Z" or "positive" in variable.attrs
+    return is_declared or variable.name in ("height", "depth")
+
+
+def is_time(variable: xr.DataArray) -> bool:
+    is_declared = attribute(variable, "axis") == "T" or " since " in attribute(variable, "units")
+    is_indexed = isinstance(variable.indexes.get(variable.name), xr.CFTimeIndex)
+    return is_declared or is_indexed or variable.dtype.kind == "M" or variable.name == "time"
+
+
+def bounds_name(coordinate: Any) -> str:
+    return attribute(coordinate, "bounds") or attribute(coordinate, "climatology")
+
+
+def grid_variables(dataset: xr.Dataset) -> set[str]:
+    """The names of cell bounds, cell areas, map projections and terms of vertical coordinates."""
+    texts = (attribute(v, name) for v in dataset.variables.values() for name in _REFERENCES)
+    names = {word for text in texts for word in text.split()}
+    # Surface pressure is a term of hybrid levels, and yet a field like any other.
+    terms = {w for v in dataset.variables.values() for w in attribute(v, "formula_terms").split()}
+    return {n for n in names & {*dataset.variables} if n not in terms or dataset[n].ndim < 2} | {
+        name for name in terms & {*dataset.variables} if name.endswith(("_bnds", "_bounds"))
+    }
+
+
+def _is_angle(variable: xr.DataArray, direction: str, names: tuple[str, ...]) -> bool:
+    if variable.dtype.kind not in "iuf":
+        return False
+    units = attribute(variable, "units")
+    if re.fullmatch(f"degrees?_?{direction}", units, re.IGNORECASE):
+        return True
+    is_named = str(variable.name).lower() in names or attribute(variable, "standard_name") in names
+    if units or not is_named:
+        return is_named and units.lower() in ("degree", "degrees")
+    # With no units, a dimension of that name may only count its cells.
+    return variable.name not in variable.dims or not variable.size or np.ptp(variable.values) <= 360
