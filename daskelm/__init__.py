@@ -4,32 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from daskelm.data.readers.opening import read
-    from daskelm.estimators.public import (
-        ELMClassifier,
-        ELMRegressor,
-        MLPClassifier,
-        MLPRegressor,
-        load,
-    )
-    from daskelm.persistence.verification import verify
-
-__all__ = [
-    "ELMClassifier",
-    "ELMRegressor",
-    "MLPClassifier",
-    "MLPRegressor",
-    "load",
-    "read",
-    "verify",
-]
-__version__ = "0.1.0"
+    from daskelm.data.readers.opening import read as read
+    from daskelm.data.reading import ReadingOptions as ReadingOptions
+    from daskelm.estimators.classifiers import ELMClassifier as ELMClassifier
+    from daskelm.estimators.classifiers import MLPClassifier as MLPClassifier
+    from daskelm.estimators.loading import load as load
+    from daskelm.estimators.regressors import ELMRegressor as ELMRegressor
+    from daskelm.estimators.regressors import MLPRegressor as MLPRegressor
+    from daskelm.persistence.verification import verify as verify
 
 # Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
-_HOMES = dict.fromkeys(__all__, "estimators.public") | {
+_HOMES = {
+    "ELMClassifier": "estimators.classifiers",
+    "ELMRegressor": "estimators.regressors",
+    "MLPClassifier": "estimators.classifiers",
+    "MLPRegressor": "estimators.regressors",
+    "ReadingOptions": "data.reading",
+    "load": "estimators.loading",
     "read": "data.readers.opening",
     "verify": "persistence.verification",
 }
+__all__ = [*_HOMES]
+__version__ = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:

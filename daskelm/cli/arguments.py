@@ -11,56 +11,65 @@ from daskelm.cli.options import Reading
 from daskelm.data.containers.recognition import is_dask_frame
 from daskelm.data.readers.opening import open_data
 from daskelm.data.readers.request import Data, Options, Request
+from daskelm.data.reading import ReadingOptions
 from daskelm.errors import InputError
+from daskelm.handles.handle import Handle
 
 _PEEK_ROWS = 100_000
 _MOST_CODES = 100
-_REMEMBERED = "missing", "date_format", "weight", "folds"  # leaving them out can go unnoticed
 
 
-def open_for_fit(path: str, reading: Reading) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The rows, and what later commands on the model should assume."""
-    data = _open(path, reading, {})
+def open_for_fit(
+    path: str, reading: Reading, holdout: float | None
+) -> tuple[dict[str, Any], ReadingOptions]:
+    """The rows, and how every later call on the model is to read its own."""
+    remembered = ReadingOptions(
+        missing=tuple(reading.missing or ()),
+        date_format=reading.date_format,
+        holdout=holdout,
+        weight=reading.weight,
+        folds=reading.folds,
+    )
+    data = _open(path, reading, ReadingOptions())
     target = reading.target or data.default_target
     if not target:
         raise InputError(
             f"Name what is to be predicted with --target: {', '.join(data.names[:30])}."
         )
     rows = data.select(_request(data, reading, target))
-    return rows, {name: getattr(reading, name) for name in _REMEMBERED} | {
-        "conventions": data.conventions
-    }
+    return rows, replace(remembered, conventions=data.conventions)
 
 
-def open_for_model(estimator: Any, path: str, reading: Reading) -> dict[str, Any]:
-    """Rows to score."""
-    return _select(estimator, _open(path, reading, estimator._reading or {}), reading)
+def open_for_model(handle: Handle, path: str, reading: Reading) -> dict[str, Any]:
+    """Rows to score, which need no folds."""
+    rows = _select(handle, _open(path, reading, handle.reading_), reading)
+    return {argument: values for argument, values in rows.items() if argument != "folds"}
 
 
-def open_for_update(estimator: Any, path: str, reading: Reading) -> dict[str, Any]:
+def open_for_update(handle: Handle, path: str, reading: Reading) -> dict[str, Any]:
     """Rows to learn or forget, which have their weights and folds where the fit's had them."""
-    earlier = estimator._reading or {}
+    earlier = handle.reading_
     data = _open(path, reading, earlier)
-    if reading.weight is None and (weight := earlier.get("weight")):
-        if not data.find(weight):
+    if reading.weight is None and earlier.weight:
+        if not data.find(earlier.weight):
             raise InputError(
-                f"The model was fitted with the weights in {weight!r}, which this data lacks. "
-                "Name its own with --weight, or pass --weight '' for weights of 1."
+                f"The model was fitted with the weights in {earlier.weight!r}, which this data "
+                "lacks. Name its own with --weight, or pass --weight '' for weights of 1."
             )
-        reading = replace(reading, weight=weight)
-    if reading.folds is None and earlier.get("folds"):
-        reading = replace(reading, folds=data.find(earlier["folds"]))
-    return _select(estimator, data, reading)
+        reading = replace(reading, weight=earlier.weight)
+    if reading.folds is None and earlier.folds:
+        reading = replace(reading, folds=data.find(earlier.folds))
+    return _select(handle, data, reading)
 
 
-def open_for_prediction(estimator: Any, path: str, reading: Reading, ids: str | None) -> Any:
-    data, schema = _open(path, reading, estimator._reading or {}), estimator._model.schema
+def open_for_prediction(handle: Handle, path: str, reading: Reading, ids: str | None) -> Any:
+    data, schema = _open(path, reading, handle.reading_), handle.schema_
     drop = data.resolved(reading.drop)
     if not (schema.columns.names or data.default_target):  # then the features go by position
         drop += data.resolved(reading.target) or [data.find(n) or "" for n in schema.target_names]
     features = data.resolved(reading.features) or None
     others = {"ids": [*dict.fromkeys(data.resolved(ids))]} if ids else {}
-    return data.select(_knowing(estimator, Request(features, drop, others)))
+    return data.select(_knowing(handle, Request(features, drop, others)))
 
 
 def infer_task(y: Any) -> str:
@@ -89,19 +98,19 @@ def infer_task(y: Any) -> str:
     return "classification" if is_class else "regression"
 
 
-def _open(path: str, reading: Reading, earlier: dict[str, Any]) -> Data:
+def _open(path: str, reading: Reading, earlier: ReadingOptions) -> Data:
     given = {field.name: getattr(reading, field.name) for field in fields(Options)}
-    given["date_format"] = reading.date_format or earlier.get("date_format")
-    given["missing"] = (*(earlier.get("missing") or ()), *(reading.missing or ()))
+    given["date_format"] = reading.date_format or earlier.date_format
+    given["missing"] = (*earlier.missing, *(reading.missing or ()))
     given["categorical"] = tuple(reading.categorical.split(",")) if reading.categorical else ()
     return open_data(path, Options(**given))
 
 
-def _select(estimator: Any, data: Data, reading: Reading) -> dict[str, Any]:
-    target = reading.target or estimator._model.schema.target_names or data.default_target
+def _select(handle: Handle, data: Data, reading: Reading) -> dict[str, Any]:
+    target = reading.target or handle.schema_.target_names or data.default_target
     if not target:
         raise InputError("The model does not know its target's name. Pass --target.")
-    return data.select(_knowing(estimator, _request(data, reading, target)))
+    return data.select(_knowing(handle, _request(data, reading, target)))
 
 
 def _request(data: Data, reading: Reading, target: str | Sequence[str]) -> Request:
@@ -110,8 +119,8 @@ def _request(data: Data, reading: Reading, target: str | Sequence[str]) -> Reque
     return Request(data.resolved(reading.features) or None, data.resolved(reading.drop), others)
 
 
-def _knowing(estimator: Any, request: Request) -> Request:
-    schema, conventions = estimator._model.schema, (estimator._reading or {}).get("conventions", {})
-    is_text = schema.classes is not None and schema.classes.dtype.kind == "U"
-    classes = tuple(schema.classes.tolist()) if is_text else ()
+def _knowing(handle: Handle, request: Request) -> Request:
+    schema, conventions = handle.schema_, handle.reading_.conventions
+    known = schema.classes
+    classes = tuple(known.tolist()) if known is not None and known.dtype.kind == "U" else ()
     return replace(request, expected=schema.columns, classes=classes, conventions=conventions)

@@ -1,6 +1,6 @@
 """The commands that update a stored model."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,6 +20,10 @@ from daskelm.cli.options import (
 )
 from daskelm.errors import InputError
 
+if TYPE_CHECKING:
+    from daskelm.handles.elm import ELM
+    from daskelm.handles.handle import Handle
+
 
 def add_nodes(
     model: Model,
@@ -33,10 +37,10 @@ def add_nodes(
     device: Device = "cpu",
 ) -> None:
     """Add hidden nodes, without the original data."""
-    estimator = _open(model, device)
-    rows = _training_rows(estimator, data, reading)
-    estimator.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
-    _report(estimator)
+    handle = _open(model, device)
+    rows = _rows(handle, data, reading)
+    handle.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
+    _report(handle)
 
 
 def remove_nodes(model: Model, ids: Ids, computing: Computing) -> None:
@@ -61,14 +65,18 @@ def set_alpha(model: Model, alpha: Annotated[str, Argument(metavar="ALPHA")]) ->
 
 def add_rows(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
     """Learn more rows."""
-    estimator = _open(model, takes_mlp=True)
-    _report(estimator.partial_fit(**_rows(estimator, data, reading)))
+    from daskelm.handles.families import open_handle
+
+    handle = open_handle(model, "r+")
+    _report(handle.partial_fit(**_rows(handle, data, reading)))
+    if share := handle.reading_.holdout:
+        print(f"As in the fit, {100 * share:g}% of the rows are held out.")
 
 
 def forget(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
     """Unlearn rows, and delete them from the store."""
-    estimator = _open(model)
-    _report(estimator.forget(**_rows(estimator, data, reading)))
+    handle = _open(model)
+    _report(handle.forget(**_rows(handle, data, reading)))
 
 
 def tune(
@@ -79,9 +87,9 @@ def tune(
     """Choose the size and the ridge from the statistics."""
     from daskelm.cli import printing
 
-    estimator = _open(model).tune(parse_numbers(sizes, int), parse_numbers(alphas, float))
-    printing.print_scores(estimator.cv_results_)
-    _report(estimator)
+    handle = _open(model).tune(parse_numbers(sizes, int), parse_numbers(alphas, float))
+    printing.print_scores(handle.cv_results_)
+    _report(handle)
 
 
 def prune(model: Model, keep: Annotated[int, Option(help="How many nodes to keep.")]) -> None:
@@ -102,11 +110,11 @@ def grow(
     """Add nodes until the validation error stops falling."""
     from daskelm.cli import printing
 
-    estimator = _open(model, device)
-    rows = _training_rows(estimator, data, reading)
-    estimator.grow(max_nodes, **rows, activation=activation, init=init)
-    printing.print_growth(estimator.history_[-1]["errors"])
-    _report(estimator)
+    handle = _open(model, device)
+    rows = _rows(handle, data, reading)
+    handle.grow(max_nodes, **rows, activation=activation, init=init)
+    printing.print_growth(handle.history_[-1]["errors"])
+    _report(handle)
 
 
 COMMANDS = (
@@ -115,30 +123,23 @@ COMMANDS = (
 )
 
 
-def _open(model: str, device: str = "cpu", *, takes_mlp: bool = False) -> Any:
-    from daskelm.estimators.loading import load_plain
+def _open(model: str, device: str = "cpu") -> "ELM":
+    from daskelm.handles.elm import ELM
+    from daskelm.handles.families import open_handle
 
-    estimator = load_plain(model, "r+", device=device)
-    if not (takes_mlp or hasattr(estimator, "add_nodes")):
+    handle = open_handle(model, "r+", device=device)
+    if not isinstance(handle, ELM):
         raise InputError(f"{model} holds a perceptron, and this command is for ELMs.")
-    estimator._solves_at_once = True
-    return estimator
+    return handle
 
 
-def _training_rows(estimator: Any, data: str | None, reading: Reading) -> dict[str, Any]:
-    """Without those that the fit held out."""
-    holdout = (estimator._reading or {}).get("holdout")
-    estimator._share = holdout and (holdout, 1)
-    return _rows(estimator, data, reading) if data else {}
-
-
-def _rows(estimator: Any, data: str, reading: Reading) -> dict[str, Any]:
+def _rows(handle: "Handle", data: str | None, reading: Reading) -> dict[str, Any]:
     from daskelm.cli.arguments import open_for_update
 
-    return open_for_update(estimator, data, reading)
+    return {} if data is None else open_for_update(handle, data, reading)
 
 
-def _report(estimator: Any) -> None:
+def _report(handle: "Handle") -> None:
     from daskelm.cli import printing
 
-    printing.print_change(estimator)
+    printing.print_change(handle)

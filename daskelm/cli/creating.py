@@ -1,7 +1,7 @@
 """The fit command."""
 
 import sys
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -18,6 +18,11 @@ from daskelm.cli.options import (
 )
 from daskelm.errors import InputError
 
+if TYPE_CHECKING:
+    from daskelm.handles.families import Learner
+
+_OPTIONS = {"hidden_layer_sizes": "layers", "class_weight": "balanced"}  # by parameter
+
 
 def fit(
     data: Data,
@@ -27,7 +32,7 @@ def fit(
     estimator: Annotated[str, Option(help="elm or mlp.")] = "elm",
     task: Annotated[str | None, Option(help="regression or classification.")] = None,
     holdout: Annotated[
-        float | None, Option(help="A share of the rows to score on instead.")
+        float | None, Option(help="A share of the rows to score on, and never learn.")
     ] = None,
     activation: Activation = None,
     alpha: Annotated[str | None, Option(help="The ridge; by default, auto for an ELM.")] = None,
@@ -57,17 +62,13 @@ def fit(
     """Fit a model and store it."""
     from daskelm.cli import printing
     from daskelm.cli.arguments import infer_task, open_for_fit
-    from daskelm.estimators.loading import class_named
 
     if estimator not in ("elm", "mlp"):
         raise InputError(f"--estimator must be elm or mlp, not {estimator!r}.")
     if task not in (None, "regression", "classification"):
         raise InputError(f"--task must be regression or classification, not {task!r}.")
-    if holdout is not None and not 0 < holdout < 1:
-        raise InputError(f"--holdout is a share between 0 and 1, such as 0.2, not {holdout:g}.")
-    rows, remembered = open_for_fit(data, reading)
+    rows, remembered = open_for_fit(data, reading, holdout)
     chosen = task or infer_task(rows["y"])
-    kind = estimator.upper() + ("Regressor" if chosen == "regression" else "Classifier")
     sizes = parse_numbers(layers, int) or (nodes and [nodes])
     size = (
         {"n_hidden": nodes} if estimator == "elm" and not layers else {"hidden_layer_sizes": sizes}
@@ -91,37 +92,34 @@ def fit(
         "max_iter": max_iter,
         "random_state": seed,
     }
-    learner = _configured(class_named(kind), parameters)
+    handle = _configured(estimator.upper(), chosen, parameters)
     if estimator == "mlp" and (keep != "auto" or reading.folds):
         raise InputError("--keep and --folds apply to an ELM only.")
-    learner._reading, learner._share = remembered | {"holdout": holdout}, holdout and (holdout, 1)
-    learner.fit(
-        **rows, store=model, overwrite=overwrite, **{} if keep == "auto" else {"keep": keep}
-    )
-    held_out = _held_out_scores(learner, rows, holdout) if holdout else None
-    printing.describe(learner, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
+    kept: dict[str, Any] = {} if keep == "auto" else {"keep": keep}
+    handle.fit(**rows, **kept, store=model, overwrite=overwrite, reading=remembered)
+    held_out = _held_out_scores(handle, rows) if holdout else None
+    printing.describe(handle, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
 
 
-def _held_out_scores(learner: Any, rows: dict[str, Any], share: float) -> dict[str, Any] | None:
+def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> dict[str, Any] | None:
     """The model is stored by now, so the command must not seem to fail."""
-    from daskelm.cli import printing
-
-    learner._share = 0, share
     try:
-        return printing.scores_on(learner, rows)
+        return handle.scores(rows["X"], rows["y"], rows.get("sample_weight"), held_out=True)
     except InputError as error:
-        print(f"--holdout {share:g} gave no score. {error}", file=sys.stderr)
+        print(f"--holdout {handle.reading_.holdout:g} gave no score. {error}", file=sys.stderr)
         return None
 
 
-def _configured(kind: Any, parameters: dict[str, Any]) -> Any:
+def _configured(family: str, task: str, parameters: dict[str, Any]) -> "Learner":
+    from daskelm.handles.families import FAMILIES, new_handle
+
+    kind = family + ("Regressor" if task == "regression" else "Classifier")
+    known = FAMILIES[family].parameter_names(classifies=task != "regression")
     given = {name: value for name, value in parameters.items() if value is not None}
-    if strays := [name for name in given if name not in kind._parameter_names()]:
-        option = {"hidden_layer_sizes": "layers", "class_weight": "balanced"}.get(
-            strays[0], strays[0]
-        )
+    if strays := [name for name in given if name not in known]:
+        option = _OPTIONS.get(strays[0], strays[0]).replace("_", "-")
         raise InputError(
-            f"--{option.replace('_', '-')} does not apply to an {kind._kind}. Leave it "
-            "out, or change --estimator or --task."
+            f"--{option} does not apply to an {kind}. Leave it out, or change --estimator or "
+            "--task."
         )
-    return kind(**given)
+    return new_handle(kind, given)

@@ -3,18 +3,18 @@
 import json
 from typing import Any
 
+from daskelm.handles.handle import Handle
 from daskelm.views.display import described, node_counts
-from daskelm.views.overview import overview
 
 
 def describe(
-    estimator: Any,
+    handle: Handle,
     *,
     as_json: bool,
     task_was_inferred: bool = False,
     held_out: dict[str, Any] | None = None,
 ) -> None:
-    facts = overview(estimator._model, estimator._commit)
+    facts = handle.info()
     if held_out:
         facts["holdout"] = held_out
     if as_json:
@@ -26,21 +26,12 @@ def describe(
         print(f"{name:<10} {text}")
 
 
-def print_change(estimator: Any) -> None:
-    facts = overview(estimator._model, None)
+def print_change(handle: Handle) -> None:
+    facts = handle.info()
     if facts["estimator"] == "mlp":
         print(f"Rows: {facts['rows']:,}. Loss: {facts['loss']:.4g}.")
         return
     print(f"Nodes: {node_counts(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
-
-
-def scores_on(estimator: Any, rows: dict[str, Any]) -> dict[str, Any]:
-    tally = estimator._tally(rows["X"], rows["y"], rows.get("sample_weight"))
-    if estimator._model.schema.task == "regression":
-        scores = {"r2": tally.r2, "rmse": tally.mean_loss**0.5}
-    else:
-        scores = {"accuracy": 1 - tally.mean_loss}
-    return {"rows": tally.n_rows, "score": next(iter(scores.values())), **scores}
 
 
 def print_score(scores: dict[str, Any], *, as_json: bool) -> None:

@@ -1,7 +1,8 @@
 """The commands that read a stored model and leave it as it is."""
 
 from pathlib import Path
-from typing import Annotated
+from types import SimpleNamespace
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -27,14 +28,14 @@ def predict(
     from daskelm.cli.predictions import write
     from daskelm.data.readers.opening import find_files
     from daskelm.data.writers.results import SUFFIXES
-    from daskelm.estimators.loading import load_plain
+    from daskelm.handles.families import open_handle
 
-    estimator = load_plain(model, device=device)
+    handle = open_handle(model, device=device)
     if output.resolve() in {Path(file.path).resolve() for file in find_files(data)}:
         raise InputError(f"{output} is part of the input, so it is never overwritten.")
     with replacing(output, SUFFIXES, overwrite=overwrite) as draft:
-        rows = open_for_prediction(estimator, data, reading, ids)
-        n_rows = write(estimator, rows, draft, proba=proba, std=std)
+        rows = open_for_prediction(handle, data, reading, ids)
+        n_rows = write(_as_estimator(handle), rows, draft, proba=proba, std=std)
     print(f"Wrote {n_rows:,} predictions to {output}")
 
 
@@ -49,28 +50,28 @@ def score(
     """Measure R² and RMSE, or accuracy."""
     from daskelm.cli import printing
     from daskelm.cli.arguments import open_for_model
-    from daskelm.estimators.loading import load_plain
+    from daskelm.handles.families import open_handle
 
-    estimator = load_plain(model, device=device)
-    scores = printing.scores_on(estimator, open_for_model(estimator, data, reading))
+    handle = open_handle(model, device=device)
+    scores = handle.scores(**open_for_model(handle, data, reading))
     printing.print_score(scores, as_json=as_json)
 
 
 def info(model: Model, as_json: Json = False) -> None:
     """Describe a model and its store."""
     from daskelm.cli import printing
-    from daskelm.estimators.loading import load_plain
+    from daskelm.handles.families import open_handle
 
-    printing.describe(load_plain(model), as_json=as_json)
+    printing.describe(open_handle(model), as_json=as_json)
 
 
 def save(
     model: Model, output: Annotated[str, Argument(metavar="OUTPUT")], overwrite: Overwrite = False
 ) -> None:
     """Copy a model without its training rows."""
-    from daskelm.estimators.loading import load_plain
+    from daskelm.handles.families import open_handle
 
-    load_plain(model).save(output, overwrite=overwrite)
+    open_handle(model).save(output, overwrite=overwrite)
     print(f"Saved {output}, with no training rows")
 
 
@@ -93,14 +94,12 @@ def report(
 ) -> None:
     """Write a page about a model, with its plots."""
     from daskelm.cli.arguments import open_for_model
-    from daskelm.estimators.loading import load_plain
-    from daskelm.views.report import report_html
+    from daskelm.handles.families import open_handle
 
-    estimator = load_plain(model)
+    handle = open_handle(model)
     with replacing(output, [".html"], overwrite=overwrite) as draft:
-        rows = open_for_model(estimator, data, reading) if data else None
-        page = report_html(Path(model).name, estimator._as_html(), estimator.plot, rows)
-        draft.write_text(page, "utf-8")
+        rows = open_for_model(handle, data, reading) if data else {}
+        draft.write_text(handle.report(**rows, title=Path(model).name), "utf-8")
     print(f"Wrote {output}")
 
 
@@ -111,11 +110,25 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, to serve it without daskelm."""
-    from daskelm.estimators.loading import load_plain
+    from daskelm.handles.families import open_handle
 
     with replacing(output, [".onnx"], overwrite=overwrite) as draft:
-        draft.write_bytes(load_plain(model).to_onnx(dtype).SerializeToString())
+        draft.write_bytes(open_handle(model).to_onnx(dtype).SerializeToString())
     print(f"Wrote {output}")
+
+
+def _as_estimator(handle: Any) -> Any:
+    """What `write` asks of an estimator."""
+
+    def predict(x: Any, return_std: bool = False) -> Any:
+        return [*handle.predict_all(x, std=True).values()] if return_std else handle.predict(x)
+
+    return SimpleNamespace(
+        _model=SimpleNamespace(schema=handle.schema_),
+        add_nodes=None,
+        predict=predict,
+        predict_proba=lambda x: handle.predict_all(x, proba=True)["probability"],
+    )
 
 
 COMMANDS = predict, score, info, save, verify, report, export

@@ -8,6 +8,7 @@ import numpy as np
 from daskelm.data.containers.matrix import Check
 from daskelm.data.identity import scramble
 from daskelm.data.labels import checked_labels
+from daskelm.data.marks import Marks
 from daskelm.data.rows import Rows, checked_numbers, checked_weights
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
@@ -27,7 +28,9 @@ class Intake:
         x, usable = self.check(raw["x"])
         others = {field: np.asanyarray(values) for field, values in raw.items() if field != "x"}
         if self.check.gaps != "refuse":
-            usable = _has_value(others["y"]) & (True if usable is None else usable)
+            usable = _has_value(others["y"], self.check.marks) & (
+                True if usable is None else usable
+            )
         n_skipped = 0 if usable is None else len(x) - int(usable.sum())
         if n_skipped:
             x, others = x[usable], {field: values[usable] for field, values in others.items()}
@@ -57,8 +60,8 @@ def require_equal_lengths(columns: dict[str, Any]) -> None:
             )
 
 
-def _has_value(y: HostArray) -> Mask:
+def _has_value(y: HostArray, marks: Marks | None) -> Mask:
     import pandas as pd
 
-    present: Mask = pd.notna(y).all(axis=1) if y.ndim == 2 else pd.notna(y)
-    return present
+    present: Mask = pd.notna(y) & ~marks.among(y) if marks else pd.notna(y)
+    return np.asarray(present.all(axis=1)) if y.ndim == 2 else present

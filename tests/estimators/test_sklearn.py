@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingRegressor
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.model_selection import GridSearchCV, KFold
@@ -35,7 +36,7 @@ def test_attributes_match_ridge(n_targets):
     x, y = regression(n_targets=n_targets)
     model = ELMRegressor(20, alpha=0.5).fit(x, y)
     ridge = Ridge(alpha=0.5).fit(model.hidden(x), y)
-    np.testing.assert_allclose(model.coef_, ridge.coef_, atol=1e-8, strict=True)
+    np.testing.assert_allclose(model.output_weights_, ridge.coef_, atol=1e-8, strict=True)
     np.testing.assert_allclose(model.intercept_, ridge.intercept_, atol=1e-8, strict=True)
     assert model.predict(x).shape == y.shape
     weight = np.arange(len(x)) % 5
@@ -52,7 +53,7 @@ def test_attributes_match_ridge_classifier(labels, class_weight):
     model = ELMClassifier(20, alpha=0.5, class_weight=class_weight).fit(x, y)
     h = model.hidden(x)
     ridge = RidgeClassifier(alpha=0.5, class_weight=class_weight).fit(h, y)
-    np.testing.assert_allclose(model.coef_.ravel(), ridge.coef_.ravel(), atol=1e-8)
+    np.testing.assert_allclose(model.output_weights_.ravel(), ridge.coef_.ravel(), atol=1e-8)
     np.testing.assert_allclose(model.decision_function(x), ridge.decision_function(h), atol=1e-8)
     np.testing.assert_array_equal(model.predict(x), ridge.predict(h), strict=True)
     assert model.score(x, y) == pytest.approx(accuracy_score(y, ridge.predict(h)))
@@ -103,3 +104,9 @@ def test_new_nodes_meet_the_folds_that_a_random_splitter_made():
     x, y = regression()
     model = ELMRegressor(20, cv=KFold(3, shuffle=True)).fit(x, y).add_nodes(5, x, y)
     assert_is_ridge(model, x, y)
+
+
+def test_a_selector_does_not_take_nodes_for_features():
+    x, y = regression(n_features=5)
+    with pytest.raises(ValueError, match="feature_importances_"):
+        SelectFromModel(ELMRegressor(5), max_features=2).fit(x, y).get_support()

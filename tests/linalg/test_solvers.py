@@ -31,8 +31,8 @@ def admm(alpha=1.0, **options):
     ],
 )
 def test_the_solution_is_cholesky_s(model):
-    expected = ELMRegressor(41, alpha=model.fit(X, Y).alpha_).fit(X, Y).coef_
-    assert np.abs(model.coef_ - expected).max() < 1e-6 * np.abs(expected).max()
+    expected = ELMRegressor(41, alpha=model.fit(X, Y).alpha_).fit(X, Y).output_weights_
+    assert np.abs(model.output_weights_ - expected).max() < 1e-6 * np.abs(expected).max()
     assert (model.solver_, model.convergence_.converged) == (model.solver, True)
 
 
@@ -52,7 +52,7 @@ def test_the_steps_are_those_of_feature_splitting_on_the_rows(n_partitions):
         mean = h @ coef / n_partitions
         shared = (t + 0.7 * (mean + dual)) / (n_partitions + 0.7)
         dual += mean - shared
-    np.testing.assert_allclose(model.coef_.T, coef, atol=1e-10)
+    np.testing.assert_allclose(model.output_weights_.T, coef, atol=1e-10)
 
 
 @pytest.mark.parametrize("n_partitions", [2, 8, 21, 41])

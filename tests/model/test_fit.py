@@ -182,7 +182,7 @@ def test_a_singular_system_gets_the_least_norm_solution():
     h = model.hidden(x)
     assert model.solver_ == "eigh"
     expected = np.linalg.lstsq(h - h.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
-    np.testing.assert_allclose(model.coef_, expected, atol=1e-7)
+    np.testing.assert_allclose(model.output_weights_, expected, atol=1e-7)
     assert ELMRegressor(5, alpha=0).fit(x, y).solver_ == "cholesky"
 
 

@@ -55,11 +55,11 @@ def test_many_rows_are_predicted_as_few_are():
     x, y = regression(30_000, 30)
     model = ELMRegressor(200).fit(x, y)
     assert model.precision_ != "float64"
-    exact = model.hidden(x) @ model.coef_ + model.intercept_
+    exact = model.hidden(x) @ model.output_weights_ + model.intercept_
     np.testing.assert_allclose(model.predict(x), exact, atol=1e-4)
     far = x[:500] * 1e40  # beyond float32
     np.testing.assert_allclose(
-        model.predict(far), model.hidden(far) @ model.coef_ + model.intercept_
+        model.predict(far), model.hidden(far) @ model.output_weights_ + model.intercept_
     )
 
 

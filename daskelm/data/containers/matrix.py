@@ -8,6 +8,7 @@ import numpy as np
 
 from daskelm.data.columns import Columns
 from daskelm.data.containers.recognition import Container, as_container
+from daskelm.data.marks import Marks
 from daskelm.data.rows import checked_numbers
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
@@ -31,10 +32,13 @@ class Labels:
 class Check:
     columns: Columns
     gaps: Gaps = "refuse"
+    marks: Marks | None = None
 
     def __call__(self, x: Any) -> tuple[HostArray, Mask | None]:
         """A chunk of X as checked numbers and, if any rows are masked, which are not."""
         x = checked_numbers(x, "X", self.columns.names, allow_nan=self.gaps != "refuse")
+        if self.marks and isinstance(x, np.ndarray):
+            x = self.marks.blanked(x, self.columns)
         if self.gaps == "mask" and x.dtype.kind == "f" and (missing := np.isnan(x)).any():
             return x, ~missing.any(axis=1)
         return x, None

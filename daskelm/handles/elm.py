@@ -1,0 +1,528 @@
+"""An Extreme Learning Machine: its parameters, its fit, and every update."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from daskelm.data.labels import checked_classes
+from daskelm.data.reading import Reader, ReadingOptions
+from daskelm.data.source import AlignedData
+from daskelm.data.splits import with_folds, with_split_folds
+from daskelm.engine.mapping import RowFunction
+from daskelm.errors import ConflictError, InputError
+from daskelm.handles.handle import Handle, reader_for
+from daskelm.handles.planning import checked_keep, plan_fit
+from daskelm.handles.types import Data, PathLike, Result
+from daskelm.linalg.arrays import Floats, Integers
+from daskelm.linalg.solvers.iterative import Convergence
+from daskelm.model.evaluation import prediction
+from daskelm.model.fitting import first_fit
+from daskelm.model.nodes import addition, wide
+from daskelm.model.rows import updates
+from daskelm.model.selection import tuning
+from daskelm.model.selection.growth import Addition, Growth
+from daskelm.model.settings import checked_alpha, checked_amount, checked_count
+from daskelm.model.state import Model
+from daskelm.store.items import Writer
+from daskelm.views.dashboard import Dashboard
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Operation: TypeAlias = Callable[[Model, Writer | None], Model]
+Init: TypeAlias = str | tuple[ArrayLike, ArrayLike]
+
+
+@dataclass(eq=False, repr=False)
+class ELM(Handle):
+    """An Extreme Learning Machine, for regression or classification.
+
+    Parameters
+    ----------
+    n_hidden : int, default 1024
+        The number of hidden nodes.
+    activation : {"tanh", "sigmoid", "relu", "fourier", "rbf", "identity"}, optional
+        By default, tanh.
+    init : {"random", "normal", "sobol", "ltdahp"} or (weights, biases), default "random"
+        How the nodes are drawn. Your own have shapes (feature, node) and (node,), and also set
+        the number of nodes.
+    weight_scale : float, optional
+        Multiplies the hidden weights; larger values give steeper or narrower nodes. By default, 1.
+    direct_links : bool, default False
+        Whether the scaled inputs are nodes too (RVFL).
+    n_thresholds : int, default 3
+        The nodes along each direction, for ``init="ltdahp"``.
+    alpha : float or "auto", default "auto"
+        The ridge. "auto" chooses it from the statistics, and again after each update.
+    reserve : int, default 0
+        Spare nodes to summarise now, so that adding them later reads no rows.
+    cv : int, splitter or splits, optional
+        The folds to keep statistics for. The test sets must partition the rows.
+    scaling : {"auto", "standard", None} or (mean, scale), default "auto"
+        How the inputs are scaled. "auto" resists outliers; "standard" is by mean and spread.
+    precision : {"auto", "int8", "float32", "float64"}, default "auto"
+        The arithmetic of the pass. "auto" is the fastest that costs no accuracy.
+    solver : {"cholesky", "cg", "admm", "blocked"}, default "cholesky"
+        "blocked" is for a matrix too large for memory.
+    solver_options : dict, optional
+        For "cg", tol and max_iter; for "admm", also n_partitions, rho, relaxation and restart.
+    device : {"cpu", "cuda"}, default "cpu"
+        Where the products are computed.
+    random_state : int, Generator or None, default 0
+        The seed of the nodes.
+
+    Attributes
+    ----------
+    node_ids_ : ndarray of int
+        The active nodes, in the order of the columns of `hidden`.
+    output_weights_, intercept_ : ndarray
+        The ridge regression on ``hidden(X)``.
+    alpha_, precision_, solver_, convergence_
+        What the last solve used, and how it went.
+    statistics_, cv_results_ : xarray.Dataset
+        Each fold's summary, and the scores of the last `tune`.
+    history_ : list of dict
+        The latest operations.
+    """
+
+    n_hidden: int = 1024
+    _: KW_ONLY
+    activation: str | None = None
+    init: Init = "random"
+    weight_scale: float | None = None
+    direct_links: bool = False
+    n_thresholds: int = 3
+    alpha: float | str = "auto"
+    reserve: int = 0
+    cv: Any = None
+    scaling: str | tuple[ArrayLike, ArrayLike] | None = "auto"
+    precision: str = "auto"
+    solver: str = "cholesky"
+    solver_options: Mapping[str, Any] | None = None
+    device: Any = "cpu"
+    random_state: int | np.random.Generator | np.random.RandomState | None = 0
+
+    family = "ELM"
+    _classifier_parameters = ("class_weight",)
+    # A handle serves one command, so no later batch would share a deferred solve.
+    _defers_solve: ClassVar[bool] = False
+
+    @property
+    def node_ids_(self) -> Integers:
+        """The active nodes, in the order of the columns of `hidden` and `output_weights_`."""
+        return self._model.node_ids.copy()
+
+    @property
+    def alpha_(self) -> float:
+        """The ridge in use."""
+        return self._model.solution.alpha
+
+    @property
+    def solver_(self) -> str:
+        """The method used: the one asked for, or "eigh" where the system was singular."""
+        return self._model.solution.solver
+
+    @property
+    def convergence_(self) -> Convergence | None:
+        """How the last solve by "admm" or "cg" went."""
+        return self._model.convergence
+
+    @property
+    def precision_(self) -> str:
+        """The lowest arithmetic that went into the statistics."""
+        return self._model.ledger.precision
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        """The latest operations, and any extra pass that the precision guard asked for."""
+        return [dict(entry) for entry in self._model.history]
+
+    @property
+    def statistics_(self) -> "xr.Dataset":
+        """The summary of each fold, labelled by node id and target."""
+        from daskelm.model.evaluation.labelled import statistics
+
+        return statistics(self._model)
+
+    @property
+    def output_weights_(self) -> Floats:
+        """(node,), or (target, node) for several: the ``coef_`` of a ridge on ``hidden(X)``.
+
+        A classifier's are for targets of -1 and 1, and two classes share one row.
+        """
+        weights = self._model.solution.coef.T
+        weights = 2 * weights[self._scored] if self._classifies else weights.copy()
+        return weights[0] if len(weights) == 1 else weights
+
+    @property
+    def intercept_(self) -> Floats:
+        """The constant beside `output_weights_`."""
+        intercept = self._model.solution.intercept
+        if self._classifies:
+            return np.asarray(2 * intercept[self._scored] - 1)
+        return intercept.copy() if self.schema_.y_shape else intercept[0]
+
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        store: PathLike | None = None,
+        keep: str = "auto",
+        overwrite: bool = False,
+        *,
+        reading: ReadingOptions | None = None,
+    ) -> Self:
+        """Learn a new model from rows, in memory or not.
+
+        Parameters
+        ----------
+        X : array, table or xarray object
+            The features, (row, feature).
+        y : array, table or xarray object
+            The targets, (row,) or (row, target).
+        sample_weight : array, optional
+            A weight for each row.
+        folds : array, optional
+            A label for each row, for cross-validation in place of `cv`.
+        store : str or path, optional
+            Where to write the model, and every later update.
+        keep : {"auto", "statistics", "inputs", "hidden"}
+            What the store keeps: the statistics, a copy of the rows too, or H as well. "auto"
+            keeps the rows, and H where reading it beats computing it.
+        overwrite : bool
+            Whether to replace an earlier model in `store`.
+        reading : ReadingOptions, optional
+            Marks of missing values and a share to hold out, for this and every later call.
+
+        Returns
+        -------
+        self
+        """
+        reader, has_folds = reader_for(reading), folds is not None
+        kept = checked_keep(self, keep, has_store=store is not None, has_folds=has_folds)
+        schema, data = self._first_data(reader, X, y, sample_weight, folds)
+        plan = plan_fit(self, schema, kept, has_folds=has_folds)
+        data = with_split_folds(data, self.cv)
+        self._start(partial(first_fit.fit, plan, data), reader, store, overwrite=overwrite)
+        vars(self).pop("cv_results_", None)
+        # A splitter need not split the same way twice.
+        self._split_folds = None if has_folds else data.columns.get("fold")
+        return self
+
+    def partial_fit(
+        self, X: Data, y: Data, sample_weight: Data | None = None, folds: Data | None = None
+    ) -> Self:
+        """Learn more rows, or the first ones. The solve waits until something needs it.
+
+        Parameters
+        ----------
+        X, y, sample_weight, folds
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        return self._partial_fit(X, y, sample_weight, folds)
+
+    def forget(
+        self, X: Data, y: Data, sample_weight: Data | None = None, folds: Data | None = None
+    ) -> Self:
+        """Unlearn rows, and delete them from the store.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`. Kept rows are found by their values. Held-out rows are skipped.
+        sample_weight, folds : array, optional
+            Those that the rows were learned with, if the model keeps no rows.
+
+        Returns
+        -------
+        self
+        """
+        old = self._learnable(X, y, sample_weight, folds)
+        return self._change("forget", partial(updates.change_rows, old=old), solve=False)
+
+    def correct(self, old: Sequence[Data | None], new: Sequence[Data | None]) -> Self:
+        """Replace rows in one commit.
+
+        Parameters
+        ----------
+        old, new : tuple
+            The rows to forget and to learn. Each is (X, y), perhaps followed by weights and folds.
+
+        Returns
+        -------
+        self
+        """
+        if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 4 for t in (old, new)):
+            raise InputError("old and new must each be (X, y) or (X, y, sample_weight).")
+        change = partial(updates.change_rows, old=self._learnable(*old), new=self._learnable(*new))
+        return self._change("correct", change, solve=False)
+
+    def add_nodes(
+        self,
+        n_nodes: int,
+        X: Data | None = None,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        *,
+        activation: str | None = None,
+        init: Init | None = None,
+        weight_scale: float | None = None,
+    ) -> Self:
+        """Add nodes: from the reserve, which reads no rows, and then new ones, in one pass.
+
+        Parameters
+        ----------
+        n_nodes : int
+            How many to add.
+        X, y, sample_weight, folds : optional
+            The training rows, if the model keeps none.
+        activation, init, weight_scale : optional
+            With any of these, all the nodes are new, and of that kind. ``init="guided"`` chooses
+            nodes that fit what the model still gets wrong.
+
+        Returns
+        -------
+        self
+        """
+        count = checked_count(n_nodes, "The number of nodes to add", 0)
+        data = self._training_rows(X, y, sample_weight, folds)
+        addition = Addition(activation, init, weight_scale)
+        return self._change("add nodes", partial(addition.apply, count=count, data=data))
+
+    def remove_nodes(self, ids: ArrayLike) -> Self:
+        """Park nodes. Their statistics stay, so no row is read.
+
+        Parameters
+        ----------
+        ids : sequence of int
+            Some of `node_ids_`.
+
+        Returns
+        -------
+        self
+        """
+        return self._change("remove nodes", lambda model, _: addition.remove_nodes(model, ids))
+
+    def restore_nodes(self, ids: ArrayLike | None = None) -> Self:
+        """Bring back parked nodes.
+
+        Parameters
+        ----------
+        ids : sequence of int, optional
+            By default, all that are parked.
+
+        Returns
+        -------
+        self
+        """
+        return self._change("restore nodes", lambda model, _: addition.restore_nodes(model, ids))
+
+    def compact(self) -> Self:
+        """Drop parked and reserve nodes for good, to save memory, disk and time in later passes.
+
+        Returns
+        -------
+        self
+        """
+        return self._change("compact", lambda model, _: addition.compact(model), solve=False)
+
+    def set_alpha(self, alpha: float | str) -> Self:
+        """Solve again with another ridge, which later updates then use too.
+
+        Parameters
+        ----------
+        alpha : float or "auto"
+
+        Returns
+        -------
+        self
+        """
+        rule = checked_alpha(alpha)
+        return self._change(
+            "set alpha",
+            lambda model, _: model.changed(settings=replace(model.settings, alpha=rule)),
+        )
+
+    def tune(self, sizes: ArrayLike | None = None, alphas: ArrayLike | None = None) -> Self:
+        """Take the best of a grid of sizes and ridges, and leave the scores in `cv_results_`.
+
+        The scores are k-fold where the model has folds, and else GCV. No row is read.
+
+        Parameters
+        ----------
+        sizes : sequence of int, optional
+            A size n means the first n of the active and reserve nodes; the rest become reserve.
+        alphas : sequence of float, optional
+            By default, a range about the present ridge.
+
+        Returns
+        -------
+        self
+        """
+        from daskelm.model.evaluation.labelled import scores
+
+        tuned, found = tuning.tune(self._model, sizes, alphas)
+        self._change("tune", lambda *_: tuned, solve=False)
+        self.cv_results_ = scores(found, tuned.schema)
+        return self
+
+    def prune(self, n_nodes: int) -> Self:
+        """Keep the most useful nodes, by greedy selection, and park the rest.
+
+        Parameters
+        ----------
+        n_nodes : int
+            How many to keep.
+
+        Returns
+        -------
+        self
+        """
+        count = checked_count(n_nodes, "The number of nodes to keep")
+        return self._change("prune", lambda model, _: tuning.prune(model, count))
+
+    def grow(
+        self,
+        max_nodes: int = 4096,
+        X: Data | None = None,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        *,
+        activation: str | None = None,
+        init: str | None = None,
+        step: int | None = None,
+        patience: int = 2,
+        tol: float = 1e-3,
+    ) -> Self:
+        """Add blocks of nodes while the validation error falls, and keep the best size.
+
+        Parameters
+        ----------
+        max_nodes : int
+            The most nodes to try.
+        X, y, sample_weight, folds : optional
+            The training rows, if the model keeps none.
+        activation, init : str, optional
+            The kind of nodes. By default the reserve is tried first, and then guided nodes.
+        step : int, optional
+            The nodes in a block; by default half as many as there are, up to 1024.
+        patience : int
+            Growth stops after this many blocks in a row that gain too little.
+        tol : float
+            The least gain that counts, as a share of the error.
+
+        Returns
+        -------
+        self
+        """
+        growth = Growth(
+            max_nodes=checked_count(max_nodes, "max_nodes"),
+            step=None if step is None else checked_count(step, "step"),
+            patience=checked_count(patience, "patience"),
+            tol=checked_amount(tol, "tol"),
+            addition=Addition(activation, init),
+        )
+        return self._update(partial(growth, data=self._training_rows(X, y, sample_weight, folds)))
+
+    def hidden(self, X: Data | None = None) -> Result:
+        """Compute H, the outputs of the active nodes, in float64.
+
+        Parameters
+        ----------
+        X : array, table or xarray object, optional
+            By default, the kept rows.
+
+        Returns
+        -------
+        array or DataArray
+            (row, node), and lazy if X is.
+        """
+        if X is not None:
+            return self._map(prediction.hidden(self._model), X)
+        kept: Result = prediction.kept_hidden(self._model)
+        return kept
+
+    def dashboard(
+        self,
+        X: Data | None = None,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+    ) -> Dashboard:
+        """Explore sizes and ridges in Jupyter. Nothing changes until Apply.
+
+        Parameters
+        ----------
+        X, y, sample_weight, folds : optional
+            The training rows, if the model keeps none and nodes are to be added.
+
+        Returns
+        -------
+        Dashboard
+            A widget, which shows itself as a cell's result.
+        """
+        return Dashboard(self._model, self._training_rows(X, y, sample_weight, folds), self._adopt)
+
+    @property
+    def _model(self) -> Model:
+        model: Model = super()._model
+        return model
+
+    @property
+    def _scored(self) -> slice:
+        return slice(1 if self.schema_.is_binary else 0, None)
+
+    def _deviations(self) -> RowFunction:
+        return prediction.deviations(self._model)
+
+    def _adopt(self, base: Model, explored: Model) -> Model:
+        if self._model is not base:
+            raise ConflictError("The model has changed since. Call dashboard() again.")
+        return self._update(lambda *_: explored)._model
+
+    def _change(self, name: str, operation: Operation, *, solve: bool = True) -> Self:
+        def noted(before: Model, writer: Writer | None) -> Model:
+            after = operation(before, writer)
+            if after.solved is None and (solve or not self._defers_solve):
+                after = after.solve(before) if after.tiles is None else wide.solve(after, writer)
+            return after.noting(name)
+
+        return self._update(noted)
+
+    def _partial_fit(
+        self, X: Any, y: Any, sample_weight: Any, folds: Any, *, classes: Any = None
+    ) -> Self:
+        declared = checked_classes(classes)
+        if self.__sklearn_is_fitted__():
+            new = self._learnable(X, y, sample_weight, folds)
+            change = partial(updates.change_rows, new=new, classes=declared)
+            return self._change("add rows", change, solve=False)
+        if self.solver == "blocked":
+            raise InputError('solver="blocked" learns its rows at once. Use fit, with store=.')
+        schema, data = self._first_data(reader := Reader(), X, y, sample_weight, folds)
+        plan = plan_fit(self, schema, "statistics", has_folds=folds is not None)
+        plan = replace(plan, classes=declared, streaming=True)
+        return self._start(partial(first_fit.fit, plan, with_split_folds(data, self.cv)), reader)
+
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> AlignedData | None:
+        if X is None and y is None:
+            return None
+        data, fitted_folds = (
+            self._learnable(X, y, sample_weight, folds),
+            vars(self).get("_split_folds"),
+        )
+        if folds is None and fitted_folds is not None and fitted_folds.shape == (data.n_rows,):
+            return with_folds(data, fitted_folds)
+        return with_split_folds(data, self.cv)

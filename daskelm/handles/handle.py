@@ -1,0 +1,411 @@
+"""What every kind of model does: hold its state, commit its updates, and apply itself to rows."""
+
+from collections.abc import Callable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from daskelm.data.containers.dispatch import as_features
+from daskelm.data.containers.matrix import Features
+from daskelm.data.containers.targets import as_targets, target_columns, target_name
+from daskelm.data.intake import Share
+from daskelm.data.reading import Reader, ReadingOptions
+from daskelm.data.schema import Schema, Task
+from daskelm.data.source import AlignedData
+from daskelm.engine.mapping import RowFunction, map_rows
+from daskelm.errors import InputError, StoreExistsError
+from daskelm.export import onnx_model
+from daskelm.handles import parameters
+from daskelm.handles.types import Data, PathLike, Result
+from daskelm.linalg.arrays import HostArray
+from daskelm.model.evaluation import prediction
+from daskelm.model.settings import checked_choice
+from daskelm.persistence import saving
+from daskelm.store.commits import Commit
+from daskelm.store.folders import folder_at
+from daskelm.store.items import Writer
+from daskelm.views.display import model_html
+from daskelm.views.overview import overview
+from daskelm.views.plots import Plots
+from daskelm.views.report import report_html
+
+if TYPE_CHECKING:
+    import onnx
+
+
+class Handle:
+    """A model and its store. A subclass is a dataclass, whose fields are its parameters.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray of str
+        Their names, if they had any.
+    n_samples_seen_, n_samples_skipped_ : int
+        The rows that the model rests on, and those that its first fit left out.
+    n_missing_ : dict
+        The cells that the first fit filled in, by column.
+    reading_ : ReadingOptions
+        How every call reads its rows.
+    """
+
+    family: ClassVar[str]  # the start of its estimators' names
+    _classifier_parameters: ClassVar[tuple[str, ...]] = ()  # beside the fields
+    _classifies: bool
+    _fitted: Any
+    _reader = Reader()
+    _commit: Commit | None = None  # the store's state that the model was read from or wrote
+    _writes = False
+
+    @classmethod
+    def parameter_names(cls, *, classifies: bool) -> list[str]:
+        """The parameters that a store records.
+
+        Parameters
+        ----------
+        classifies : bool
+            Whether to list a classifier's, or a regressor's.
+
+        Returns
+        -------
+        list of str
+            Without those of a user's subclass, which `load` could not give to ours.
+        """
+        own: Any = next(each for each in cls.__mro__ if "family" in vars(each))
+        return [*(field.name for field in fields(own)), *cls._classifier_parameters * classifies]
+
+    @property
+    def kind(self) -> str:
+        """The name of the estimator that `load` gives for this model, such as "ELMRegressor"."""
+        return self.family + ("Classifier" if self._classifies else "Regressor")
+
+    @property
+    def schema_(self) -> Schema:
+        """The task, and the form of X and y."""
+        schema: Schema = self._model.schema
+        return schema
+
+    @property
+    def reading_(self) -> ReadingOptions:
+        """How every call reads its rows."""
+        self._require_fitted()
+        return self._reader.options
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns in X."""
+        return self.schema_.columns.count
+
+    @property
+    def feature_names_in_(self) -> HostArray:
+        """The names of the columns in X, if they had any."""
+        if (names := self.schema_.columns.names) is None:
+            raise AttributeError("X had no feature names.")
+        return np.array(names, object)
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The rows of positive weight that the model now rests on."""
+        return int(self._model.n_rows)
+
+    @property
+    def n_samples_skipped_(self) -> int:
+        """The rows that the first fit left out, for having no target or being masked."""
+        return self.schema_.n_skipped
+
+    @property
+    def n_missing_(self) -> dict[str, int]:
+        """The cells that the first fit filled in, for each column that had any."""
+        return dict(self.schema_.n_missing)
+
+    @property
+    def plot(self) -> Plots:
+        """The model's plots, such as ``model.plot.predictions(X, y)``."""
+        return Plots(self._model, self._aligned)
+
+    def predict(self, X: Data) -> Result:
+        """Predict each row's target or, for a classifier, its most likely label.
+
+        Parameters
+        ----------
+        X : array, table or xarray object
+            Rows with the columns that the model was fitted on.
+
+        Returns
+        -------
+        array, Series, DataFrame or DataArray
+            In the shape of y, with the labels of X, and lazy if X is.
+        """
+        return self._map(prediction.predictions(self._model), X)
+
+    def predict_all(self, X: Data, *, proba: bool = False, std: bool = False) -> dict[str, Result]:
+        """Predict, and give what else is asked for about each row.
+
+        Parameters
+        ----------
+        X : array, table or xarray object
+            As in `predict`.
+        proba : bool
+            Whether to add each class's probability.
+        std : bool
+            Whether to add each prediction's spread, for an `ELMRegressor`.
+
+        Returns
+        -------
+        dict
+            Results like those of `predict`, under "prediction", "probability" and "std".
+        """
+        if (std and self._classifies) or (proba and not self._classifies):
+            raise InputError(
+                f"--std is for regression and --proba for classes; this is {self.schema_.task}."
+            )
+        functions = {"prediction": prediction.predictions(self._model)}
+        if proba:
+            functions["probability"] = prediction.probabilities(self._model, log=False)
+        if std:
+            functions["std"] = self._deviations()
+        return {name: self._map(function, X) for name, function in functions.items()}
+
+    def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
+        """Measure R² or, for a classifier, accuracy. The rows are streamed.
+
+        Parameters
+        ----------
+        X, y : array, table or xarray object
+            The rows and their true targets.
+        sample_weight : array, optional
+            A weight for each row.
+
+        Returns
+        -------
+        float
+            R² is averaged over the targets. A multilabel row is right if all its labels are.
+        """
+        return float(self.scores(X, y, sample_weight)["score"])
+
+    def scores(
+        self, X: Data, y: Data, sample_weight: Data | None = None, *, held_out: bool = False
+    ) -> dict[str, Any]:
+        """Measure R² and RMSE, or accuracy.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`.
+        held_out : bool
+            Whether to use only the rows that the model's holdout keeps it from learning.
+
+        Returns
+        -------
+        dict
+        """
+        share = self._reader.held_out if held_out else None
+        tally = prediction.score(self._model, self._aligned(X, y, sample_weight, share=share))
+        if self._classifies:
+            scores = {"accuracy": 1 - tally.mean_loss}
+        else:
+            scores = {"r2": tally.r2, "rmse": tally.mean_loss**0.5}
+        return {"rows": tally.n_rows, "score": next(iter(scores.values())), **scores}
+
+    def info(self) -> dict[str, Any]:
+        """Describe the model and its store.
+
+        Returns
+        -------
+        dict
+            What ``daskelm info --json`` prints.
+        """
+        return overview(self._model, self._commit)
+
+    def report(
+        self,
+        X: Data | None = None,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        *,
+        title: str | None = None,
+    ) -> str:
+        """Write a page about the model, with its plots.
+
+        Parameters
+        ----------
+        X, y, sample_weight : optional
+            Rows to judge the model on, as in `score`.
+        title : str, optional
+            By default, the estimator's name.
+
+        Returns
+        -------
+        str
+            HTML that loads nothing from anywhere else.
+        """
+        rows = None if X is None else {"X": X, "y": y, "sample_weight": sample_weight}
+        return report_html(title or self.kind, self._repr_html_(), self.plot, rows)
+
+    def to_onnx(self, dtype: str = "float64") -> "onnx.ModelProto":
+        """Export the model, to serve it without daskelm.
+
+        Parameters
+        ----------
+        dtype : {"float64", "float32"}
+            The type of the numeric inputs and outputs. The arithmetic is float64.
+
+        Returns
+        -------
+        onnx.ModelProto
+            From "X" to "prediction" and, for classes, "probability".
+        """
+        checked_choice(dtype, "dtype", ["float32", "float64"])
+        marks = self._reader.marks.numbers if self._reader.marks else ()
+        proto: onnx.ModelProto = onnx_model.to_onnx(self._model, dtype, marks)
+        return proto
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the model, without any training rows, to a new store.
+
+        Parameters
+        ----------
+        path : str or path
+            A folder, or an s3:// URL.
+        overwrite : bool
+            Whether to replace an earlier model there.
+        """
+        root, model = folder_at(path), self._model
+        if self._commit and root == self._commit.root:
+            raise StoreExistsError(
+                f"{root} is this model's own store, and saving over it would drop its kept rows. "
+                'Save to another path; after load(mode="r+"), updates are saved as they happen.'
+            )
+        light = model.detached(keep_buffer=False)
+        saving.create(root, lambda _: light, self._description(self._reader), overwrite=overwrite)
+
+    # The protocols of scikit-learn, pickle and Jupyter.
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickles and copies are whole models that know of no store."""
+        inherited: Any = super().__getstate__()
+        state = dict(inherited)
+        if self.__sklearn_is_fitted__():
+            detached = self._fitted.detached(keep_buffer=True)
+            state |= {"_fitted": detached, "_commit": None, "_writes": False}
+        return state
+
+    def _repr_html_(self) -> str:
+        if self.__sklearn_is_fitted__():
+            return model_html(self.kind, self._model, self._commit)
+        from sklearn.utils import estimator_html_repr
+
+        return str(estimator_html_repr(self))
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    # The model and its store.
+
+    @property
+    def _model(self) -> Any:
+        self._require_fitted()
+        return self._fitted
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {self.kind} is not fitted yet. Call fit first.")
+
+    def _start(
+        self,
+        make: Callable[[Writer | None], Any],
+        reader: Reader,
+        store: PathLike | None = None,
+        *,
+        overwrite: bool = False,
+    ) -> Self:
+        """Take a new model. Whatever fails, the handle and the store stay as they were."""
+        if store is None:
+            self._fitted, self._commit, self._writes = make(None), None, False
+        else:
+            description = self._description(reader)
+            stored = saving.create(folder_at(store), make, description, overwrite=overwrite)
+            self._fitted, self._commit, self._writes = stored.model, stored.commit, True
+        self._reader = reader
+        return self
+
+    def _resume(self, stored: saving.Stored, *, writes: bool) -> Self:
+        self._fitted, self._commit, self._writes = stored.model, stored.commit, writes
+        self._reader = Reader(ReadingOptions(**stored.estimator["reading"] or {}))
+        return self
+
+    def _update(self, operation: Callable[[Any, Writer | None], Any]) -> Self:
+        if self._commit and self._writes:
+            stored = saving.Stored(self._model, self._commit).update(operation)
+            self._fitted, self._commit = stored.model, stored.commit
+        else:
+            self._fitted = operation(self._model, None)
+        return self
+
+    def _description(self, reader: Reader) -> dict[str, Any]:
+        names = self.parameter_names(classifies=self._classifies)
+        return {
+            "class": self.kind,
+            "parameters": parameters.encoded({name: getattr(self, name) for name in names}),
+            "reading": reader.options.to_json(),
+        }
+
+    # Rows.
+
+    def _first_data(
+        self, reader: Reader, X: Any, y: Any, sample_weight: Any, folds: Any = None
+    ) -> tuple[Schema, AlignedData]:
+        features = as_features(X, y := as_targets(y))
+        features = reader.marking(features, features.columns)
+        data = AlignedData.of(features, y, sample_weight, folds, self._classifies, reader.learned)
+        task: Task = "regression"
+        if self._classifies:
+            task = "multilabel" if data.y_shape not in ((), (1,)) else "classification"
+        names = target_name(y), target_columns(y, features.columns.sample_dims)
+        return Schema(task, data.y_shape, features.columns, *names), data
+
+    def _features(self, X: Any) -> Features:
+        columns, reader = self.schema_.columns, self._reader
+        features = as_features(reader.parsed(X, columns), None, columns, self.kind)
+        return reader.marking(features, columns)
+
+    def _aligned(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        folds: Any = None,
+        *,
+        share: Share | None = None,
+    ) -> AlignedData:
+        schema, features = self.schema_, self._features(X)
+        y = as_targets(y, features.columns.sample_dims, schema.target_columns)
+        data = AlignedData.of(features, y, sample_weight, folds, self._classifies, share)
+        schema.require_y_shape(data.y_shape)
+        return data
+
+    def _learnable(
+        self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None
+    ) -> AlignedData:
+        """Rows to learn or forget, which are never those that the model holds out."""
+        return self._aligned(X, y, sample_weight, folds, share=self._reader.learned)
+
+    def _deviations(self) -> RowFunction:
+        raise InputError(f"--std is for ELMs, and this is an {self.kind}.")
+
+    def _map(self, function: RowFunction, X: Any) -> Result:
+        result: Result = map_rows(function, self._features(X))
+        return result
+
+
+def reader_for(reading: ReadingOptions | None) -> Reader:
+    if not isinstance(reading, ReadingOptions | None):
+        raise InputError(f"reading must be a daskelm.ReadingOptions, not {reading!r}.")
+    return Reader(reading or ReadingOptions())

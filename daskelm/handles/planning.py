@@ -1,0 +1,96 @@
+"""From an ELM's parameters, as the user gave them, to the checked plan of its first fit."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from daskelm.data.schema import MAX_FOLDS, Schema, require_few
+from daskelm.errors import InputError
+from daskelm.features.nodes.activations import ACTIVATIONS
+from daskelm.features.nodes.recipes import Recipe
+from daskelm.linalg.arrays import PRECISIONS
+from daskelm.linalg.backends.devices import backend_for
+from daskelm.model.fitting import initialisation
+from daskelm.model.fitting.first_fit import FitPlan
+from daskelm.model.settings import (
+    KEEPS,
+    Keep,
+    Settings,
+    checked_alpha,
+    checked_amount,
+    checked_choice,
+    checked_count,
+    checked_scaling,
+    checked_seed,
+    checked_solver_options,
+    is_whole,
+)
+
+if TYPE_CHECKING:
+    from daskelm.handles.elm import ELM
+
+
+def checked_keep(elm: "ELM", keep: str, *, has_store: bool, has_folds: bool) -> Keep:
+    kept = checked_choice(keep, "keep", KEEPS)
+    if not has_store and kept in ("inputs", "hidden"):
+        raise InputError(f"keep={keep!r} needs somewhere to keep the rows. Pass store= too.")
+    if elm.solver != "blocked":
+        return kept if has_store else "statistics"
+    if not has_store or kept not in ("auto", "hidden") or elm.cv or has_folds:
+        raise InputError('solver="blocked" needs store= with keep="hidden", and no folds.')
+    return "hidden"
+
+
+def plan_fit(elm: "ELM", schema: Schema, keep: Keep, *, has_folds: bool) -> FitPlan:
+    settings, recipe = _settings(elm, keep)
+    n_folds = 1
+    if not has_folds and is_whole(elm.cv):
+        n_folds = checked_count(elm.cv, "cv", 2)
+        require_few(n_folds, MAX_FOLDS, "folds")
+    return FitPlan(
+        settings=settings,
+        schema=replace(schema, hashed_folds=n_folds),
+        recipe=recipe,
+        direct_links=bool(elm.direct_links),
+        n_hidden=len(recipe.given[1]) if recipe.given else checked_count(elm.n_hidden, "n_hidden"),
+        reserve=checked_count(elm.reserve, "reserve", 0),
+        scaling=checked_scaling(
+            "standard" if str(elm.scaling) == "auto" else elm.scaling, schema.columns
+        ),
+        backend=backend_for(elm.device),
+        class_weight=None if schema.task == "regression" else _class_weight(elm, schema),
+    )
+
+
+def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
+    activation = "tanh" if elm.activation is None else elm.activation
+    weight_scale = 1.0 if elm.weight_scale is None else elm.weight_scale
+    settings = Settings(
+        activation=checked_choice(activation, "activation", ACTIVATIONS),
+        init="random",
+        seed=checked_seed(elm.random_state),
+        alpha=checked_alpha(elm.alpha),
+        precision=checked_choice(elm.precision, "precision", ("auto", *PRECISIONS)),
+        solver=checked_choice(elm.solver, "solver", ["cholesky", "admm", "cg", "blocked"]),
+        keep=keep,
+        weight_scale=initialisation.checked_scale(weight_scale),
+        n_thresholds=checked_count(elm.n_thresholds, "n_thresholds", 2),
+        solver_options=checked_solver_options(elm.solver, elm.solver_options),
+    )
+    recipe = initialisation.recipe_for(settings, init=elm.init)
+    if recipe.init == "guided":
+        raise InputError("Guided nodes need a model to guide them. Fit one, and call grow().")
+    if elm.reserve and recipe.init in ("ltdahp", "given"):
+        raise InputError("These nodes form one whole set, so there can be no reserve of more.")
+    if checked_choice(elm.direct_links, "direct_links", [False, True]):
+        initialisation.recipe_for(settings, "identity")  # the precision must suit them too
+    return replace(settings, init=recipe.init), recipe
+
+
+def _class_weight(elm: Any, schema: Schema) -> str | dict[Any, float] | None:
+    rule = elm.class_weight
+    if rule is not None and schema.task == "multilabel":
+        raise InputError("class_weight does not apply to multilabel targets. Use sample_weight.")
+    if isinstance(rule, Mapping):
+        return {label: checked_amount(w, "Each class weight") for label, w in rule.items()}
+    return checked_choice(rule, "class_weight, unless it is a dict,", [None, "balanced"])

@@ -1,0 +1,40 @@
+"""The types in public signatures."""
+
+import os
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+
+from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+    import pandas as pd
+    import xarray as xr
+
+
+class Shaped(Protocol):
+    """An array of any library, such as Zarr's or SciPy's, or an Arrow or Polars table."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+
+
+class Tabular(Protocol):
+    """A table, even one whose length is unknown."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+PathLike: TypeAlias = str | os.PathLike[str]
+Data: TypeAlias = Union[ArrayLike, Shaped, Tabular, "xr.Dataset"]
+# In the kind of container that X came in.
+Result: TypeAlias = Union[
+    NDArray[Any],
+    "pd.Series",
+    "pd.DataFrame",
+    "da.Array",
+    "dd.Series",
+    "dd.DataFrame",
+    "xr.DataArray",
+]
