@@ -12,8 +12,9 @@ test: .venv/installed-dev
 test-faults: .venv/installed-dev
 	$(BIN)/pytest -n auto tests/store/test_faults.py --kills 20
 
+# Needs MinIO, on the PATH or where .ci/run puts it.
 test-s3: .venv/installed-dev
-	$(BIN)/pytest -m s3
+	PATH="$$PWD/.venv/minio/bin:$$PATH" $(BIN)/pytest -m s3
 
 test-slurm: .venv/installed-dev
 	scripts/with-slurm $(BIN)/pytest -m slurm

@@ -117,7 +117,7 @@ def test_a_full_disk_is_freed_of_every_attempt_s_checkpoints(store, monkeypatch,
 
     def refit(failure):
         def failing(folder, key, *contents):
-            if key.startswith("statistics/"):
+            if key.startswith("statistics/0"):
                 raise failure
             write(folder, key, *contents)
 
