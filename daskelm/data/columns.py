@@ -1,20 +1,18 @@
 """A table's columns: their names and kinds, and their cells as numbers."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
-from unicodedata import normalize
 
 import numpy as np
 
+from daskelm.data.categories import codes_among, hashed, spelling, spellings
 from daskelm.errors import InputError
 from daskelm.features.encoding import Kind
 from daskelm.linalg.arrays import Floats, HostArray
 
 MAX_COLUMNS = 1_000_000
-_NUMBER_CONTENTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean"}
-_HASH_BITS = 52  # which float64 holds exactly
+_NUMBER_CONTENTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta"}
 
 
 class Axis(TypedDict):
@@ -36,6 +34,12 @@ class Columns:
     sample_dims: tuple[str, ...] = ()  # of an xarray object
     feature_dims: tuple[str, ...] = ()
     feature_axes: tuple[Axis, ...] = ()  # without them, entries go by position
+    labels: tuple[str, ...] | None = None  # of a table whose columns are not named with text
+
+    @classmethod
+    def labelled(cls, labels: Sequence[Any]) -> "Columns":
+        names = text_names(labels)
+        return cls(len(labels), names, labels=None if names else label_texts(labels))
 
     def __post_init__(self) -> None:
         if self.count > MAX_COLUMNS:
@@ -48,14 +52,17 @@ class Columns:
 
     def positions_in(self, given: "Columns", model: str) -> list[int] | None:
         """Where these columns stand among those given, or None if they are just the same."""
-        if self.names and given.names and self.names != given.names:
-            places = {name: place for place, name in enumerate(given.names)}
-            if missing := [name for name in self.names if name not in places]:
+        own, theirs = self.names or self.labels, given.names or given.labels
+        if own and theirs and own != theirs and not _go_by_position(own, theirs):
+            places = {name: place for place, name in enumerate(theirs)}
+            if missing := [name for name in own if name not in places]:
                 raise InputError(
                     f"X lacks {len(missing)} of the model's features, such as {missing[0]!r}. "
                     "Columns are matched by name."
                 )
-            return [places[name] for name in self.names]
+            if len(places) < len(theirs) or len({*own}) < len(own):
+                raise InputError("X has two columns with the same name. Rename or drop one.")
+            return [places[name] for name in own]
         if given.count != self.count:
             raise InputError(
                 f"X has {given.count} features, but {model} is expecting {self.count} "
@@ -63,17 +70,54 @@ class Columns:
             )
         return None
 
+    def arranged(self, values: Any) -> Any:
+        """Values for each column, in the order of the columns if they are a labelled Series."""
+        if not hasattr(values, "iloc"):
+            return values
+        try:
+            positions = self.positions_in(Columns.labelled(values.index), "the model")
+        except InputError:
+            raise InputError(
+                "The index of the given scaling does not match the columns of X. They are "
+                "matched by name."
+            ) from None
+        return values if positions is None else values.iloc[positions]
+
     def named_as(self, given: "Columns") -> "Columns":
         """These columns, with the given names where they have none, for messages."""
         return self if self.names else replace(self, names=given.names)
 
     def label(self, index: int) -> str:
-        return repr(self.names[index]) if self.names else str(index)
+        return (
+            repr(self.names[index])
+            if self.names
+            else self.labels[index]
+            if self.labels
+            else str(index)
+        )
 
 
 def text_names(names: Sequence[Any]) -> tuple[str, ...] | None:
-    """Labels that are all numbers are positions, not names."""
+    """None unless some are text, as scikit-learn has it for `feature_names_in_`."""
     return tuple(map(str, names)) if any(isinstance(name, str) for name in names) else None
+
+
+def label_texts(labels: Sequence[Any]) -> tuple[str, ...]:
+    """Numbers, dates and the tuples of a MultiIndex, as a file's header would spell them."""
+    return tuple(
+        str(tuple(map(spelling, label))) if isinstance(label, tuple) else spelling(label)
+        for label in labels
+    )
+
+
+def positional_labels(count: int) -> tuple[str, ...]:
+    """What pandas calls columns that were given no names."""
+    return tuple(map(str, range(count)))
+
+
+def _go_by_position(own: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
+    only_count = any(labels == positional_labels(len(labels)) for labels in (own, theirs))
+    return only_count and {*own}.isdisjoint(theirs)
 
 
 def kind_of(values: Any) -> Kind:
@@ -82,7 +126,9 @@ def kind_of(values: Any) -> Kind:
 
     if values.dtype == object:
         content = pd.api.types.infer_dtype(values)
-        if content in ("date", "datetime") or (len(values) and _is_calendar_date(values)):
+        if content in ("date", "datetime", "datetime64") or (
+            len(values) and _is_calendar_date(values)
+        ):
             return "date"
         return "number" if content in _NUMBER_CONTENTS else "category"
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
@@ -91,22 +137,24 @@ def kind_of(values: Any) -> Kind:
     return "number" if is_number else "category"
 
 
-def as_numbers(values: Any, kind: Kind, label: str, *, fitting: bool = False) -> HostArray:
-    """One column in the form that `Encoding` describes."""
+def as_numbers(
+    values: Any, kind: Kind, label: str, *, fitting: bool = False, known: Floats | None = None
+) -> HostArray:
+    """One column in the form that the encoders take. `known` are the codes of its categories."""
     import pandas as pd
 
     if kind == "number" and isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return np.asarray(values)
     column = pd.Series(values, copy=False)
+    require_no_vectors(column, label)
     try:
         if kind == "category":
-            return _hashed(column, label, fitting)
+            return _hashed(column, label, fitting, known)
         if kind == "date":
             return _seconds(column)
         if column.dtype.kind == "c":
             raise TypeError("Complex data not supported")
-        numbers = column.dt.total_seconds() if column.dtype.kind == "m" else pd.to_numeric(column)
-        return np.asarray(numbers.to_numpy(np.float64, na_value=np.nan))
+        return np.asarray(_as_numeric(column).to_numpy(np.float64, na_value=np.nan))
     except InputError:
         raise
     except (ValueError, TypeError) as error:
@@ -129,30 +177,49 @@ def side_by_side(columns: Sequence[HostArray]) -> HostArray:
     return matrix
 
 
-def _hashed(column: Any, label: str, fitting: bool) -> Floats:
-    """Part of the store format: pandas' SipHash of the text, under its default key."""
+def require_no_vectors(column: Any, label: str) -> None:
+    if _holds_vectors(column):
+        raise InputError(
+            f"Column {label} holds vectors, lists or records. Give each of their entries a column "
+            "of its own, or drop it."
+        )
+
+
+def _holds_vectors(column: Any) -> bool:
+    if stored := getattr(column.dtype, "pyarrow_dtype", None):
+        return bool(getattr(stored, "storage_type", stored).num_fields)
+    first = next(iter(column.dropna()), None) if column.dtype == object else None
+    if isinstance(first, tuple):  # which can also name a category, such as ("a", 1)
+        return any(isinstance(entry, float) for entry in first)
+    return isinstance(first, list | dict | set | np.ndarray)
+
+
+def _as_numeric(column: Any) -> Any:
+    import pandas as pd
+
+    if column.dtype == object:
+        column = column.infer_objects()
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds()
+    if isinstance(column.dtype, pd.StringDtype):  # Dask makes text of truth values with gaps
+        column = column.replace({"True": "1", "False": "0"})
+    if isinstance(column.dtype, pd.ArrowDtype) and "decimal" in str(column.dtype):
+        return column.astype("string[pyarrow]").astype("float64[pyarrow]")  # correctly rounded
+    return pd.to_numeric(column)
+
+
+def _hashed(column: Any, label: str, fitting: bool, known: Floats | None) -> Floats:
     import pandas as pd
 
     places, distinct = pd.factorize(column)
-    texts = np.asarray(distinct, object)
-    is_text = pd.api.types.infer_dtype(texts) == "string"
-    if not (is_text and all(text.isascii() and not text.endswith(".0") for text in texts)):
-        texts = np.array([spelling(value) for value in texts], object)
+    texts = spellings(distinct)
     if fitting and column.dtype.name != "category":
         _require_not_numbers(texts, label)
-    codes = pd.util.hash_array(texts, categorize=False) >> np.uint64(64 - _HASH_BITS)
-    hashed: Floats = np.append(codes.astype(np.float64), np.nan)[places]
-    return hashed
-
-
-def spelling(value: Any) -> str:
-    """The same for text that looks the same, and for 7 and the 7.0 that a gap makes of it."""
-    if isinstance(value, bytes | str):
-        text = normalize(
-            "NFKC", value if isinstance(value, str) else value.decode(errors="replace")
-        )
-        return re.sub(r"^(-?\d+)\.0$", r"\1", text)
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if known is None:
+        codes = hashed(texts)
+    else:
+        codes = codes_among(known, texts, np.bincount(places + 1, minlength=len(texts) + 1)[1:])
+    return np.asarray(np.append(codes, np.nan)[places])
 
 
 def _require_not_numbers(texts: HostArray, label: str) -> None:

@@ -11,6 +11,7 @@ from dask.typing import Key
 
 from daskelm.data.containers.chunking import as_dask, cut, has_length, most_rows, row_bytes
 from daskelm.data.containers.matrix import Features
+from daskelm.data.containers.pairing import require_same_shuffles
 from daskelm.data.containers.recognition import Container, guarded, is_dask, is_on_disk, is_zarr
 from daskelm.data.containers.slicing import read_rows
 from daskelm.data.intake import ARGUMENTS, Intake, Share, require_equal_lengths
@@ -81,7 +82,9 @@ class AlignedData:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         given = {"y": y, "weight": weight, "fold": fold}
         given = {field: data for field, data in given.items() if data is not None}
+        given = features.paired(given)
         columns = {field: guarded(array) for field, array in features.beside(given).items()}
+        require_same_shuffles(columns)
         for field, array in columns.items():
             if field != "x" and isinstance(array, SparseRows):
                 raise InputError(f"{ARGUMENTS[field]} is sparse; only X may be. Use .toarray().")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from daskelm.data.categories import KnownCodes
 from daskelm.data.containers.dispatch import as_features
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.targets import as_targets, target_columns, target_name
@@ -373,8 +374,15 @@ class Handle:
 
     def _features(self, X: Any) -> Features:
         columns, reader = self.schema_.columns, self._reader
-        features = as_features(reader.parsed(X, columns), None, columns, self.kind)
-        return reader.marking(features, columns)
+        X, known = reader.parsed(X, columns), self._known_categories()
+        return reader.marking(as_features(X, None, columns, self.kind, categories=known), columns)
+
+    def _known_categories(self) -> KnownCodes:
+        model = self._model
+        encoding = (model.layer if hasattr(model, "layer") else model.network).scaling.encoding
+        if encoding is None:
+            return {}
+        return {int(i): encoding.codes[encoding.owners == i] for i in np.unique(encoding.owners)}
 
     def _aligned(
         self,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from daskelm.data.categories import KnownCodes
 from daskelm.data.columns import Columns
 from daskelm.data.containers.matrix import Features, array_features
 from daskelm.data.containers.recognition import is_instance, is_xarray
@@ -16,13 +17,18 @@ _TABLES = [
 
 
 def as_features(
-    data: Any, y: Any = None, expected: Columns | None = None, model: str = "the model"
+    data: Any,
+    y: Any = None,
+    expected: Columns | None = None,
+    model: str = "the model",
+    *,
+    categories: KnownCodes | None = None,
 ) -> Features:
     """X, in the order and with the kinds of the `expected` columns if there are any."""
     if any(is_instance(data, *kind) for kind in _TABLES):
         from daskelm.data.containers.frames import frame_features
 
-        return frame_features(data, expected, model)
+        return frame_features(data, expected, model, categories or {})
     if is_xarray(data):
         from daskelm.data.containers.grids import grid_features
 

@@ -2,47 +2,70 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from daskelm.data.columns import Columns, as_numbers, kind_of, side_by_side, text_names
-from daskelm.data.containers.chunking import most_rows
+from daskelm.data.categories import KnownCodes
+from daskelm.data.columns import Columns, as_numbers, kind_of, require_no_vectors, side_by_side
 from daskelm.data.containers.matrix import Check, Features, Labels, require_columns
-from daskelm.data.containers.recognition import Container, as_container, is_dask_frame, is_instance
+from daskelm.data.containers.pairing import (
+    in_one_order,
+    require_same_shuffles,
+    shuffles_behind,
+    unfixed_order,
+)
+from daskelm.data.containers.queries import as_dask_frames, as_pandas
+from daskelm.data.containers.recognition import (
+    Container,
+    as_container,
+    is_dask_frame,
+    is_query,
+)
 from daskelm.features.encoding import Kind
-from daskelm.linalg.arrays import HostArray, spans
+from daskelm.linalg.arrays import HostArray
 
 
-def frame_features(data: Any, expected: Columns | None, model: str) -> Features:
-    frame = _as_pandas_or_dask(data)
-    columns = Columns(len(frame.columns), text_names(frame.columns))
+def frame_features(data: Any, expected: Columns | None, model: str, known: KnownCodes) -> Features:
+    frame = data if is_dask_frame(data) or isinstance(data, pd.DataFrame) else None
+    if frame is None:
+        frame = as_pandas(data.clear().collect() if is_query(data) else data)
+    columns, positions = Columns.labelled(frame.columns), None
     require_columns(columns, "(n, 0)")
     if expected is None:
-        head = frame._meta if is_dask_frame(frame) else frame
-        columns = replace(columns, kinds=tuple(kind_of(values) for _, values in head.items()))
+        columns = replace(columns, kinds=_kinds(frame))
     else:
         if (positions := expected.positions_in(columns, model)) is not None:
             frame = frame.iloc[:, positions]
         columns = expected.named_as(columns)
     check = Check(columns, "fill" if columns.kinds else "refuse")
-    convert = partial(_matrix, columns=columns, fitting=expected is None)
-    if not is_dask_frame(frame):
-        return _InMemory(
-            _LazyMatrix(frame, convert), check, frame.index, isinstance(data, pd.DataFrame)
-        )
-    return LazyFrameFeatures(None, check, frame, convert)
+    convert = partial(_matrix, columns=columns, known=known, fitting=expected is None)
+    if is_query(data):
+        from polars.selectors import by_index
+
+        return _Query(None, check, data.select(by_index(positions)) if positions else data, convert)
+    if is_dask_frame(frame):
+        return LazyFrameFeatures(None, check, frame, convert)
+    return _InMemory(_LazyMatrix(frame, convert), check, isinstance(data, pd.DataFrame))
+
+
+class Predictions(pd.Series):  # type: ignore[misc]
+    """A Series that scikit-learn's stacking and target transformers can take for an array."""
+
+    @property
+    def _constructor(self) -> type["Predictions"]:
+        return Predictions
+
+    def reshape(self, *shape: Any) -> HostArray:
+        return np.asarray(self).reshape(*shape)
 
 
 def labelled_frame(result: HostArray, index: Any, labels: Labels) -> Any:
     if result.ndim == 1:
-        series = pd.Series(result, index, name=labels.name)
-        # scikit-learn's stacking and target transformers call this on whatever predict returns.
-        vars(series)["reshape"] = result.reshape
-        return series
+        return Predictions(result, index, name=labels.name)
     return pd.DataFrame(result, index, labels.entries)
 
 
@@ -68,13 +91,31 @@ class _LazyMatrix:
 
 @dataclass(frozen=True)
 class _InMemory(Features):
-    index: Any
     is_pandas: bool
+
+    def paired(self, others: dict[str, Any]) -> dict[str, Any]:
+        return _paired(self.array.frame, others) if self.is_pandas else super().paired(others)
 
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
         result = apply(self.array)
         has_labels = self.is_pandas and not labels.is_for_sklearn
-        return labelled_frame(result, self.index, labels) if has_labels else result
+        return labelled_frame(result, self.array.frame.index, labels) if has_labels else result
+
+
+@dataclass(frozen=True)
+class _Query(Features):
+    """A lazy Polars table, which runs only once it is known what else is to come from it."""
+
+    query: Any
+    convert: Callable[[pd.DataFrame], HostArray]
+
+    @cached_property
+    def frame(self) -> Any:
+        return as_dask_frames({"x": self.query})["x"]
+
+    def beside(self, others: dict[str, Any]) -> dict[str, Container]:
+        frames = as_dask_frames({"x": self.query, **others})
+        return _as_arrays(frames, self.convert, [f for f, v in others.items() if is_query(v)])
 
 
 @dataclass(frozen=True)
@@ -84,33 +125,16 @@ class LazyFrameFeatures(Features):
     frame: Any
     convert: Callable[[pd.DataFrame], HostArray]
 
-    def beside(self, others: dict[str, Any]) -> dict[str, Container]:
-        """One task converts a partition of each, since Dask would read it once for every array."""
-        import dask.dataframe as dd
+    def paired(self, others: dict[str, Any]) -> dict[str, Any]:
+        return _paired(self.frame, others)
 
-        joint = {
-            field: data
+    def beside(self, others: dict[str, Any]) -> dict[str, Container]:
+        joint = [
+            field
             for field, data in others.items()
             if is_dask_frame(data) and data.npartitions == self.frame.npartitions
-        }
-        frames = [self.frame, *joint.values()]
-        bundles = dd.map_partitions(
-            partial(_bundle, self.convert),
-            *frames,
-            meta=np.empty(0, object),
-            enforce_metadata=False,
-            transform_divisions=False,
-        )
-        arrays = {field: as_container(data) for field, data in others.items() if field not in joint}
-        for place, (field, frame) in enumerate(zip(["x", *joint], frames, strict=True)):
-            width = frame._meta.shape[1:]
-            arrays[field] = bundles.map_blocks(
-                itemgetter(place),
-                new_axis=[1] if width else None,
-                chunks=(bundles.chunks[0], *width),
-                meta=np.empty((0, *width)),
-            )
-        return {"x": arrays.pop("x")} | arrays
+        ]
+        return _as_arrays({"x": self.frame, **others}, self.convert, joint)
 
     def fingerprint(self, others: dict[str, Any]) -> str | None:
         """Known for plain columns of our own readers, but not after any computation on them."""
@@ -125,35 +149,97 @@ def _described(step: Any) -> str | None:
     kind = type(step).__name__
     if kind in ("Projection", "RenameFrame", "RenameSeries", "ArrowStringConversion"):
         return f"{kind}{step.operands[1:]}"
-    return getattr(step.func, "files_stamp", None) if kind == "FromMap" else None
+    is_ours = kind == "FromMap" and hasattr(step.func, "fingerprint")
+    return step.func.fingerprint() if is_ours else None
 
 
-def _bundle(convert: Callable[[Any], HostArray], x: Any, *others: Any) -> tuple[HostArray, ...]:
+def _paired(frame: Any, others: dict[str, Any]) -> dict[str, Any]:
+    ordered = in_one_order({"x": frame, **others})
+    return {field: ordered[field] for field in others}
+
+
+def _as_arrays(
+    fields: dict[str, Any], convert: Callable[[Any], HostArray], joint: list[str]
+) -> dict[str, Container]:
+    """One task converts a partition of X and of each `joint` field, from one evaluation."""
+    import dask.dataframe as dd
+
+    frames = {field: fields[field] for field in ["x", *joint]}
+    bundles = dd.map_partitions(
+        partial(_bundle, convert, [*frames]),
+        *frames.values(),
+        meta=np.empty(0, object),
+        enforce_metadata=False,
+        transform_divisions=False,
+    )
+    if joint and (shuffles := shuffles_behind(bundles)):
+        require_same_shuffles(frames)
+        if len(shuffles) > len(shuffles_behind(frames["x"])):  # the optimiser has parted them
+            raise unfixed_order(joint[0])
+    arrays = {}
+    for place, (field, frame) in enumerate(frames.items()):
+        width = frame._meta.shape[1:]
+        arrays[field] = bundles.map_blocks(
+            itemgetter(place),
+            new_axis=[1] if width else None,
+            chunks=(bundles.chunks[0], *width),
+            meta=np.empty((0, *width)),
+        )
+    return {f: arrays[f] if f in arrays else as_container(data) for f, data in fields.items()}
+
+
+def _bundle(
+    convert: Callable[[Any], HostArray], fields: list[str], *partitions: Any
+) -> tuple[HostArray, ...]:
+    x, *others = in_one_order(dict(zip(fields, partitions, strict=True))).values()
     return convert(x), *map(as_container, others)
 
 
-def _matrix(frame: pd.DataFrame, columns: Columns, fitting: bool) -> HostArray:
+def _kinds(frame: Any) -> tuple[Kind, ...]:
+    if not is_dask_frame(frame):
+        return tuple(kind_of(values) for _, values in frame.items())
+    kinds = [kind_of(values) for _, values in frame._meta.items()]
+    original = _with_objects(frame)
+    unknown = [place for place, dtype in enumerate(original.dtypes) if dtype == np.dtype(object)]
+    for index in range(frame.npartitions):  # only its values tell what a column of objects holds
+        if not unknown:
+            break
+        found, partition = {}, original.iloc[:, unknown].partitions[index].compute()
+        for place, (name, values) in zip(unknown, partition.items(), strict=True):
+            require_no_vectors(values, repr(name))
+            if values.count():
+                found[place] = kind_of(values)
+        kinds = [found.get(place, kind) for place, kind in enumerate(kinds)]
+        unknown = [place for place in unknown if place not in found]
+    return tuple(kinds)
+
+
+def _with_objects(frame: Any) -> Any:
+    """The frame without Dask's conversion of all objects to text, dates and decimals included."""
+    from dask.dataframe.dask_expr._collection import new_collection
+
+    def restored(step: Any) -> Any:
+        if step._name not in done:
+            operands = [restored(o) if hasattr(o, "dependencies") else o for o in step.operands]
+            again = type(step)(*operands)
+            if type(step).__name__ == "ArrowStringConversion":
+                again = again.frame
+            elif "pyarrow_strings_enabled" in step._parameters:
+                again = again.substitute_parameters({"pyarrow_strings_enabled": False})
+            done[step._name] = again
+        return done[step._name]
+
+    done: dict[str, Any] = {}
+    return new_collection(restored(frame.expr))
+
+
+def _matrix(frame: pd.DataFrame, columns: Columns, known: KnownCodes, fitting: bool) -> HostArray:
     kinds: Sequence[Kind] = columns.kinds or ["number"] * columns.count
     if {*kinds} == {"number"} and all(dtype in ("float32", "float64") for dtype in {*frame.dtypes}):
         return np.ascontiguousarray(frame.to_numpy())
-    pairs = enumerate(zip(frame.items(), kinds, strict=True))
     return side_by_side(
-        [as_numbers(v, kind, columns.label(i), fitting=fitting) for i, ((_, v), kind) in pairs]
+        [
+            as_numbers(values, kind, columns.label(place), fitting=fitting, known=known.get(place))
+            for place, ((_, values), kind) in enumerate(zip(frame.items(), kinds, strict=True))
+        ]
     )
-
-
-def _as_pandas_or_dask(data: Any) -> Any:
-    if is_instance(data, "polars", "LazyFrame"):
-        import dask.dataframe as dd
-        import polars as pl
-
-        n_rows, width = data.select(pl.len()).collect().item(), len(data.collect_schema())
-        runs = spans(max(n_rows, 1), most_rows(8 * width))
-        return dd.from_map(
-            partial(_collect, data), runs, meta=_collect(data, slice(0, 0)), enforce_metadata=False
-        )
-    return data.to_pandas() if hasattr(type(data), "to_pandas") else data
-
-
-def _collect(frame: Any, rows: slice) -> pd.DataFrame:
-    return frame[rows].collect().to_pandas()

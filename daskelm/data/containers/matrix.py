@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from daskelm.data.columns import Columns
+from daskelm.data.containers.pairing import in_one_order
 from daskelm.data.containers.recognition import Container, as_container
 from daskelm.data.marks import Marks
 from daskelm.data.rows import checked_numbers
@@ -52,6 +53,10 @@ class Features:
     @property
     def columns(self) -> Columns:
         return self.check.columns
+
+    def paired(self, others: dict[str, Any]) -> dict[str, Any]:
+        """y, weights or folds, in the order of X's rows as far as their labels tell it."""
+        return in_one_order(others)
 
     def beside(self, others: dict[str, Any]) -> dict[str, Container]:
         """X, under "x", and y, weights or folds as arrays along the same rows."""

@@ -31,6 +31,10 @@ def is_dask_frame(data: object) -> bool:
     return any(is_instance(data, "dask.dataframe", name) for name in ("DataFrame", "Series"))
 
 
+def is_query(data: object) -> bool:
+    return is_instance(data, "polars", "LazyFrame")
+
+
 def is_xarray(data: object) -> bool:
     return any(is_instance(data, "xarray", name) for name in ("DataArray", "Dataset"))
 
@@ -49,6 +53,10 @@ def as_container(data: Any) -> Container:
         return data
     if is_instance(data, "xarray", "DataArray"):
         return data.data
+    if is_query(data):
+        from daskelm.data.containers.queries import as_dask_frames
+
+        data = as_dask_frames({"x": None, "y": data})["y"]
     if is_dask_frame(data):
         return data.map_partitions(as_container, meta=as_container(data._meta))
     if hasattr(data, "tocsr"):

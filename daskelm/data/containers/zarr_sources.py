@@ -4,7 +4,7 @@ Zarr reads an absent chunk as its fill value. That is right for a chunk that was
 wrong when the whole source is out of reach, which the stores here tell apart.
 """
 
-from copy import deepcopy
+from copy import copy
 from typing import Any
 
 import zarr
@@ -26,7 +26,10 @@ class GuardedStore(WrapperStore[Store]):
         self._node = node
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
-        content = await self._store.get(key, prototype, byte_range)
+        try:
+            content = await self._store.get(key, prototype, byte_range)
+        except FileNotFoundError:  # from a store that had not yet opened its folder
+            content = None
         if content is not None or key.endswith(_METADATA):
             return content
         for name in _METADATA[:3]:
@@ -71,12 +74,22 @@ def guarded_graph(array: Any) -> Any:
 
     layers = {}
     for name, layer in array.dask.layers.items():
-        source = inner = layer.get(name) if name.startswith("original-") else None
-        while inner is not None and not isinstance(inner, zarr.Array):  # xarray's lazy wrappers
-            inner = getattr(inner, "array", getattr(inner, "_array", None))
-        if inner is not None and (guard := guarded_array(inner)) is not inner:
-            layers[name] = {name: deepcopy(source, {id(inner): guard})}
+        source = layer.get(name) if name.startswith("original-") else None
+        if (guard := _guarded_within(source)) is not source:
+            layers[name] = {name: guard}
     if not layers:
         return array
     graph = HighLevelGraph({**array.dask.layers, **layers}, array.dask.dependencies)
     return type(array)(graph, array.name, array.chunks, meta=array._meta)
+
+
+def _guarded_within(source: Any) -> Any:
+    """xarray wraps a Zarr array in several lazy ones, each of which holds the next."""
+    if isinstance(source, zarr.Array):
+        return guarded_array(source)
+    if type(source).__module__.startswith("xarray."):
+        for attribute in "array", "_array":
+            inner = getattr(source, attribute, None)
+            if (guard := _guarded_within(inner)) is not inner:
+                setattr(source := copy(source), attribute, guard)
+    return source

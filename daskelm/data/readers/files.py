@@ -27,6 +27,7 @@ class File:
     is_folder: bool = False
     encoding: str | None = None  # of text that is not UTF-8
     original: "File | None" = None  # if this is an unpacked copy
+    owner: object = None  # which deletes that copy once nothing refers to it
 
     @classmethod
     def of(cls, location: str, path: str, info: dict[str, Any]) -> Self:

@@ -2,14 +2,11 @@
 
 import os
 import shutil
-import weakref
-from dataclasses import dataclass, replace
-from tempfile import mkstemp
+from dataclasses import dataclass
 from typing import IO
 
-import dask
-
 from daskelm.data.readers.files import File
+from daskelm.data.scratch import TemporaryFile
 
 PIECE_BYTES = 24 * 2**20
 _LARGEST_WHOLE = 8 * 2**20  # a packed file up to this size is one piece
@@ -61,15 +58,9 @@ def finish_record(stream: IO[bytes], begun: bytes) -> None:
 
 
 def _unpacked(file: File) -> File:
-    """A copy in Dask's temporary directory, which lasts as long as anything here refers to it."""
-    handle, path = mkstemp(prefix="daskelm-", dir=dask.config.get("temporary-directory", None))
-    copy = File(path, path, 0, file.stamp, original=file)
-    try:
-        with os.fdopen(handle, "wb") as target, file.open() as source:
-            shutil.copyfileobj(source, target, 2**20)
-    except BaseException:
-        os.remove(path)
-        raise
-    copy = replace(copy, size=os.path.getsize(path))
-    weakref.finalize(copy, os.remove, path)
-    return copy
+    """A copy, which lasts as long as anything here refers to it."""
+    copy = TemporaryFile()
+    with open(copy.path, "wb") as target, file.open() as source:
+        shutil.copyfileobj(source, target, 2**20)
+    size = os.path.getsize(copy.path)
+    return File(copy.path, copy.path, size, file.stamp, original=file, owner=copy)

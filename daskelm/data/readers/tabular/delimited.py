@@ -62,7 +62,7 @@ class DelimitedData(TableData):
             raise InputError(f"{files[0].name} is empty.")
         self.sample = sample_of(self.files[0].head(HEAD_BYTES))
         self.dialect = sniff(self.sample, self.files[0], options)
-        super().__init__([name for name in self.dialect.names if name], options)
+        super().__init__(self.files, [name for name in self.dialect.names if name], options)
 
     def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
         first, dialect = self.files[0], self.dialect

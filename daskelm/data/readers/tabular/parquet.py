@@ -78,7 +78,7 @@ class ParquetData(TableData):
         index = (self.schema.pandas_metadata or {}).get("index_columns", ())
         self.index_names = [name for name in index if isinstance(name, str)]
         names = [name for name in self.schema.names if not name.startswith("__index_level_")]
-        super().__init__(names, options)
+        super().__init__(files, names, options)
 
     def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
         schema = pa.schema(_as_wanted(self.schema.field(c.name), c.read_as) for c in wanted)

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskelm.data.columns import spelling
+from daskelm.data.categories import spelling
+from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.errors import InputError
 
@@ -32,9 +33,9 @@ class Wanted:
 class TableData(Data):
     index_names: Sequence[str] = ()  # columns that are features only when asked for
 
-    def __init__(self, names: list[str], options: Options) -> None:
+    def __init__(self, files: list[File], names: list[str], options: Options) -> None:
         require_few_columns(len(names))
-        self.names, self.options = names, options
+        self.files, self.names, self.options = files, names, options
 
     @abstractmethod
     def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
@@ -59,7 +60,7 @@ class TableData(Data):
             wanted += [Wanted(name, "id" if role == "ids" else read_as, classes) for name in names]
         read, pieces, schema = self.reader(wanted, request)
         stamp = sha256(repr([read, pieces, wanted, self.options]).encode()).hexdigest()
-        convert = FileReader(read, tuple(wanted), self.options, stamp)
+        convert = FileReader(read, tuple(wanted), self.options, stamp, _Versions(self.files))
         meta = convert.frame(schema.empty_table())
         frame = dd.from_map(convert, pieces, meta=meta, label="read", enforce_metadata=False)
         selected, start = {}, 0
@@ -74,14 +75,29 @@ class TableData(Data):
 
 
 @dataclass(frozen=True)
+class _Versions:
+    files: Sequence[File] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Versions, ()  # or each task would carry the list of all files
+
+
+@dataclass(frozen=True)
 class FileReader:
     read: Callable[[Any], pa.Table]
     wanted: tuple[Wanted, ...]
     options: Options
-    files_stamp: str  # changes with the files, and with how they are cut and read
+    token: str  # changes with the listing of the files, and with how they are cut and read
+    versions: "_Versions"
+
+    def fingerprint(self) -> str | None:
+        """Text that changes whenever the rows do, if the file system can vouch for that."""
+        versions = [file.version() for file in self.versions.files]
+        is_known = versions and all(versions)
+        return sha256(f"{self.token}{versions}".encode()).hexdigest() if is_known else None
 
     def __dask_tokenize__(self) -> str:
-        return self.files_stamp
+        return self.token
 
     def __call__(self, piece: Any) -> pd.DataFrame:
         return self.frame(self.read(piece))
