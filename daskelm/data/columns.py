@@ -34,6 +34,8 @@ class Columns:
     sample_dims: tuple[str, ...] = ()  # of an xarray object
     feature_dims: tuple[str, ...] = ()
     feature_axes: tuple[Axis, ...] = ()  # without them, entries go by position
+    # Whether a cell is filled in where it lacks some variables, and every calendar has one year.
+    follows_cf: bool = False
     labels: tuple[str, ...] | None = None  # of a table whose columns are not named with text
 
     @classmethod

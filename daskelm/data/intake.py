@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from daskelm.data.containers.matrix import Check
+from daskelm.data.grids.field_cells import Cells
 from daskelm.data.identity import scramble
 from daskelm.data.labels import checked_labels
 from daskelm.data.marks import Marks
@@ -22,19 +23,27 @@ class Intake:
     check: Check
     y_is_labels: bool
     share: Share | None = None
+    cells: Cells | None = None  # of a y that is a field
+    fills_targets: bool = True  # or else its gaps stay NaN, to be left out of a score
 
     def rows(self, raw: dict[str, Any]) -> Rows:
         require_equal_lengths(raw)
         x, usable = self.check(raw["x"])
         others = {field: np.asanyarray(values) for field, values in raw.items() if field != "x"}
-        if self.check.gaps != "refuse":
+        if self.cells:
+            others["y"], has_values = self._field(self.cells, others["y"])
+            usable = has_values & (True if usable is None else usable)
+        elif self.check.gaps != "refuse":
             usable = _has_value(others["y"], self.check.marks) & (
                 True if usable is None else usable
             )
         n_skipped = 0 if usable is None else len(x) - int(usable.sum())
         if n_skipped:
             x, others = x[usable], {field: values[usable] for field, values in others.items()}
-        y = (checked_labels if self.y_is_labels else checked_numbers)(others["y"], "y")
+        if self.y_is_labels:
+            y = checked_labels(others["y"], "y")
+        else:
+            y = checked_numbers(others["y"], "y", allow_nan=not self.fills_targets)
         rows = Rows(
             x,
             y[:, 0] if y.shape[1:] == (1,) else y,
@@ -48,6 +57,14 @@ class Intake:
             places = (scramble(~rows.identities()) >> np.uint64(11)) / 2.0**53
             rows = rows[(self.share[0] <= places) & (places < self.share[1])]
         return replace(rows, n_skipped=n_skipped) if n_skipped else rows
+
+    def _field(self, cells: Cells, y: HostArray) -> tuple[HostArray, Mask]:
+        if self.check.marks:
+            y = np.where(self.check.marks.among(y), np.nan, y)
+        taken, usable = cells.taken(y, fills=self.fills_targets)
+        if self.y_is_labels and taken.dtype.kind == "f":  # only a filled gap is not 0 or 1
+            taken = np.where(np.isnan(y[:, cells.learned]), taken > 0.5, taken)
+        return taken, usable
 
 
 def require_equal_lengths(columns: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.pairing import require_same_shuffles
 from daskelm.data.containers.recognition import Container, guarded, is_dask, is_on_disk, is_zarr
 from daskelm.data.containers.slicing import read_rows
+from daskelm.data.grids.field import Field
 from daskelm.data.intake import ARGUMENTS, Intake, Share, require_equal_lengths
 from daskelm.data.rows import Rows
 from daskelm.errors import InputError
@@ -114,7 +115,21 @@ class AlignedData:
 
     @property
     def y_shape(self) -> tuple[int, ...]:
-        return tuple(self.columns["y"].shape[1:])
+        cells = self.intake.cells
+        return (len(cells.mean),) if cells else tuple(self.columns["y"].shape[1:])
+
+    def within(self, field: Field | None, *, fills: bool = True) -> "AlignedData":
+        """With only the targets that are not always masked, and their gaps filled."""
+        if field is None or field.cells is None:
+            return self
+        if (width := (*self.y_shape, 1)[0]) != field.size:
+            raise InputError(
+                f"y has {width:,} column(s), but the model was fitted on a field of "
+                f"{field.size:,} cells. Pass the same targets."
+            )
+        return AlignedData(
+            self.columns, replace(self.intake, cells=field.cells, fills_targets=fills)
+        )
 
     def source(self, n_parts: int) -> Source:
         """Cut into at least about `n_parts`, such that each chunk is read once."""

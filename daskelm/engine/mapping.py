@@ -11,6 +11,7 @@ import numpy as np
 from daskelm.data.containers.chunking import PART_BYTES, as_dask, has_length, most_rows, row_bytes
 from daskelm.data.containers.matrix import Check, Features, Labels
 from daskelm.data.containers.recognition import Container, is_dask, is_on_disk
+from daskelm.data.grids.field import Field
 from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.threads import map_in_threads, one_blas_thread, thread_count
 
@@ -27,6 +28,9 @@ class RowFunction:
 
 
 def map_rows(function: RowFunction, features: Features) -> Any:
+    if (field := function.labels.field) and field.cells and not field.cells.learned.all():
+        whole = partial(_on_whole_field, function.apply, field)
+        function = replace(function, apply=whole, shape=(field.size,), dtype=np.dtype(np.float64))
     if features.check.gaps == "mask" and function.dtype.kind in "biu":
         function = replace(function, dtype=np.dtype(np.float64))  # which can hold NaN
     checked = _Checked(function, features.check)
@@ -67,6 +71,10 @@ class _Checked:
         result = np.full((len(x), *function.shape), nothing, function.dtype)
         result[usable] = function.apply(x[usable])
         return result
+
+
+def _on_whole_field(apply: Callable[[HostArray], HostArray], field: Field, x: Any) -> HostArray:
+    return field.expanded(apply(x))
 
 
 def _map_now(checked: _Checked, x: Container) -> HostArray:

@@ -24,7 +24,8 @@ def ocean(monkeypatch):
         {"time": pd.date_range("2020", periods=5), "lat": np.arange(12.0), "lon": np.arange(17.0)},
     )
     data["sst"] = (data.wind + np.sin(data.depth) + data.lat / 10).where(data.wind < 2)
-    return data.assign(depth=data.depth.where(data.depth < 1))
+    sea = data.depth < 1
+    return data.assign(depth=data.depth.where(sea), wind=data.wind.where(sea))
 
 
 def cells(data, names):

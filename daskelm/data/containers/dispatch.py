@@ -32,5 +32,5 @@ def as_features(
     if is_xarray(data):
         from daskelm.data.containers.grids import grid_features
 
-        return grid_features(data, y, expected, model)
+        return grid_features(data, y, expected, model, categories or {})
     return array_features(data, expected, model)

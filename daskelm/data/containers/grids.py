@@ -7,40 +7,38 @@ from math import prod
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
+from daskelm.data.categories import KnownCodes
 from daskelm.data.columns import Axis, Columns, as_numbers, kind_of, side_by_side, text_names
 from daskelm.data.containers.matrix import Check, Features, Labels, require_columns
+from daskelm.data.containers.pairing import argument_name, in_one_order
 from daskelm.data.containers.recognition import Container, as_container
 from daskelm.data.grids import axes
-from daskelm.data.grids.blocks import Blocks, View, as_rows
-from daskelm.data.grids.conventions import grid_variables
+from daskelm.data.grids.conventions import BARE, grid_variables, is_vertical
 from daskelm.data.grids.decoding import masked
-from daskelm.data.grids.derived import is_time_part, time_part
-from daskelm.data.intake import ARGUMENTS
+from daskelm.data.grids.derived import in_standard_calendar, is_time_part, time_part
+from daskelm.data.grids.flattening import Blocks, View, as_rows
+from daskelm.data.grids.target_arrays import on_field
 from daskelm.errors import InputError
 from daskelm.features.encoding import Kind
-from daskelm.linalg.arrays import HostArray
+from daskelm.linalg.arrays import Floats, HostArray
 
 FEATURES = "daskelm_features"  # an attribute that lists them, coordinates included
 CODES = "daskelm_codes"  # an attribute that lists variables whose numbers are categories
-BARE = "daskelm_bare"  # an attribute: these are plain arrays, in which NaN is an error
 _USUAL_FEATURE_DIMS = ("feature", "variable", "band")
 
 
-def grid_features(data: Any, y: Any, expected: Columns | None, model: str) -> Features:
+def grid_features(
+    data: Any, y: Any, expected: Columns | None, model: str, categories: KnownCodes
+) -> Features:
+    if expected and expected.feature_dims and {*data.dims} == {*expected.feature_dims}:
+        data = data.expand_dims(expected.sample_dims[:1])  # one map is one sample
     variables = _variables(data, expected)
     feature_dims = _feature_dims(data, variables, y, expected)
     known_axes, selection = _matched(data, feature_dims, expected)
-    if known_axes:
-        feature_dims = tuple(axis["dim"] for axis in known_axes)
-    wanted = expected.sample_dims if expected else getattr(y, "dims", ())
-    found = dict.fromkeys(dim for v in variables.values() for dim in v.dims)
-    ordered = [*(d for d in wanted if d in data.dims), *found]
-    sample_dims = tuple(dict.fromkeys(d for d in ordered if d not in feature_dims))
-    if not sample_dims and variables:
-        raise InputError(f"X and y share no dimension to take samples along: X has {[*found]}.")
+    feature_dims = tuple(axis["dim"] for axis in known_axes) or feature_dims
+    sample_dims = _sample_dims(data, variables, feature_dims, y, expected)
     # Where a model knows no axes, each variable's dimensions go in its own order.
     by_name = not expected or bool(known_axes) or len(variables) == 1
     is_bare = bool(data.attrs.get(BARE))
@@ -50,35 +48,62 @@ def grid_features(data: Any, y: Any, expected: Columns | None, model: str) -> Fe
         inner = tuple(sorted(inner, key=feature_dims.index)) if by_name else inner
         views.append(View(array.variable if is_bare else masked(array.variable), inner, selection))
         groups.append(_names(name, array, views[-1]))
-    names = text_names([name for group in groups for name in group])
-    codes = data.attrs.get(CODES, ())
-    kinds = [_kind(variable, name in codes) for name, variable in variables.items()]
-    by_column = tuple(kind for kind, group in zip(kinds, groups, strict=True) for _ in group)
-    columns = Columns(
-        len(by_column),
-        names,
-        by_column if {*kinds} != {"number"} else None,
+    owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    given = Columns(
+        len(owners),
+        text_names([name for group in groups for name in group]),
         sample_dims=sample_dims,
         feature_dims=feature_dims,
-        feature_axes=known_axes if expected else axes.axes_of(data, feature_dims),
     )
-    require_columns(columns, "(n, 0)")
-    positions = expected.positions_in(columns, model) if expected else None
-    if expected and names and expected.names and expected.kinds:
-        known = dict(zip(expected.names, expected.kinds, strict=True))
-        kinds = [known.get(str(group[0]), k) for group, k in zip(groups, kinds, strict=True)]
+    require_columns(given, "(n, 0)")
+    positions = expected.positions_in(given, model) if expected else None
+    owners = owners if positions is None else owners[positions]
+    if expected:
+        columns = replace(expected.named_as(given), sample_dims=sample_dims)
+    else:
+        codes = data.attrs.get(CODES, ())
+        kinds = [_kind(variable, name in codes) for name, variable in variables.items()]
+        columns = replace(
+            given,
+            kinds=None if is_bare and {*kinds} == {"number"} else tuple(kinds[i] for i in owners),
+            feature_axes=axes.axes_of(data, _sizes(data, feature_dims)),
+            follows_cf=not is_bare,
+        )
+    is_table = expected and expected.kinds and not expected.sample_dims
+    follows_cf = columns.follows_cf or bool(is_table)
+    places = dict(zip(owners.tolist(), range(len(owners)), strict=True))
+    readings = [
+        _Reading(
+            label=repr(name),
+            kind=columns.kinds[places[i]] if columns.kinds and i in places else "number",
+            known=categories.get(places.get(i, -1)) if not views[i].inner_dims else None,
+            has_one_calendar=follows_cf,
+        )
+        for i, name in enumerate(variables)
+    ]
     along = {n: c.variable for n, c in data.coords.items() if {*c.dims} <= {*sample_dims}}
-    grid = _Grid(
-        sizes={dim: data.sizes[dim] for dim in sample_dims},
-        coords=xr.Dataset(coords=along),
-        views=views,
-        kinds=[*zip(map(repr, variables), kinds, strict=True)],
-        positions=positions,
-    )
-    if positions is not None:
-        columns = expected or columns
-    check = Check(columns, "refuse" if is_bare else "mask")
+    grid = _Grid(_sizes(data, sample_dims), xr.Dataset(coords=along), views, readings, positions)
+    # Land has a latitude and a time too, so coordinates do not make a cell one to predict.
+    is_data = np.array([name is None or name in data.data_vars for name in variables])
+    one_of = tuple(np.flatnonzero(is_data[owners]).tolist()) if follows_cf else None
+    check = Check(columns, "refuse" if is_bare else "mask", one_of=one_of)
     return _GridFeatures(grid.matrix(Blocks.of(grid.sizes, views)), check, grid)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """How one variable becomes numbers."""
+
+    label: str
+    kind: Kind
+    known: Floats | None  # the codes of its categories
+    has_one_calendar: bool
+
+    def __call__(self, piece: HostArray) -> HostArray:
+        if self.kind == "date" and self.has_one_calendar:
+            piece = in_standard_calendar(piece)
+        numbers = as_numbers(piece.reshape(-1), self.kind, self.label, known=self.known)
+        return numbers.reshape(piece.shape)
 
 
 @dataclass(frozen=True)
@@ -86,17 +111,22 @@ class _Grid:
     sizes: Mapping[str, int]  # of the sample dimensions
     coords: xr.Dataset  # along them
     views: Sequence[View]
-    kinds: Sequence[tuple[str, Kind]]  # each view's name for messages, and its kind
+    readings: Sequence[_Reading]
     positions: list[int] | None  # of the model's columns among those of the views
+
+    @property
+    def template(self) -> xr.DataArray:
+        values = np.broadcast_to(0, [*self.sizes.values()])
+        return xr.DataArray(values, dims=[*self.sizes]).assign_coords(self.coords.coords)
 
     def matrix(self, blocks: Blocks) -> Container:
         first, width = self.views[0], sum(view.width for view in self.views)
-        is_plain = [kind for _, kind in self.kinds] == ["number"]
+        is_plain = [reading.kind for reading in self.readings] == ["number"]
         is_whole = is_plain and self.positions is None and first.inner_dims
         if is_whole and (stored := blocks.stored(first)) is not None:
             return stored
         dtype = first.variable.dtype if is_plain else np.dtype(np.float64)
-        matrix = blocks.flattened(self.views, partial(_convert, self.kinds), (width,), dtype)
+        matrix = blocks.flattened(self.views, partial(_convert, self.readings), (width,), dtype)
         return matrix if self.positions is None else matrix[:, self.positions]
 
     def view(self, data: xr.DataArray, argument: str) -> View:
@@ -111,38 +141,35 @@ class _Grid:
                 f"samples run along {dims}."
             )
         problem = f"{name} is not on the same grid as X"
-        template = xr.DataArray(np.broadcast_to(0, [*self.sizes.values()]), dims=dims)
-        template = template.assign_coords(self.coords.coords)
-        return View(data.variable, inner, axes.onto_grid(data, template, dims, problem))
+        return View(data.variable, inner, axes.onto_grid(data, self.template, dims, problem))
 
-    def labelled(self, data: Any) -> Any:
-        """As a DataArray, unless it is plain rows that go by position."""
+    def labelled(self, data: Any, argument: str) -> Any:
+        """As a DataArray, unless it is plain rows."""
         dims = [*self.sizes]
         if isinstance(data, xr.DataArray):
             return data
-        index = self.coords.indexes.get(dims[0])
-        has_index = isinstance(data, pd.Series | pd.DataFrame) and index is not None
-        is_labelled = len(dims) == 1 and has_index and data.index.isin(index).all()
+        if len(dims) == 1:
+            return as_container(in_one_order({"x": self.template, argument: data})[argument])
         values = as_container(data)
-        if len(dims) == 1 and not is_labelled:
-            return values
         if values.ndim - len(dims) not in (0, 1):
             raise InputError(
                 f"An array of shape {values.shape} does not fit samples along {dict(self.sizes)}. "
                 "Pass y, weights and folds as DataArrays."
             )
-        coords = {dims[0]: data.index.values} if is_labelled else {}
-        return xr.DataArray(values, coords, [*dims, "target"][: values.ndim])
+        return xr.DataArray(values, dims=[*dims, "target"][: values.ndim])
 
 
 @dataclass(frozen=True)
 class _GridFeatures(Features):
     grid: _Grid
 
+    def paired(self, others: dict[str, Any]) -> dict[str, Any]:
+        return {role: self.grid.labelled(data, role) for role, data in others.items()}
+
     def beside(self, others: dict[str, Any]) -> dict[str, Container]:
-        arrays = {role: self.grid.labelled(data) for role, data in others.items()}
+        arrays = dict(others)
         views = {
-            role: self.grid.view(data, ARGUMENTS[role])
+            role: self.grid.view(data, argument_name(role))
             for role, data in arrays.items()
             if isinstance(data, xr.DataArray)
         }
@@ -150,7 +177,7 @@ class _GridFeatures(Features):
         for role, view in views.items():
             width = (view.width,) if view.inner_dims else ()
             convert, stored = partial(as_rows, width=width), blocks.stored(view)
-            if role == "y" and stored is None:
+            if role == "y" and stored is None and BARE not in view.variable.attrs:
                 view = replace(view, variable=masked(view.variable))
             flat = partial(blocks.flattened, [view], convert, width, view.variable.dtype)
             arrays[role] = flat() if stored is None else stored
@@ -159,21 +186,30 @@ class _GridFeatures(Features):
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
         grid, n_results = self.grid, 1 if labels.entries is None else len(labels.entries)
         blocks = Blocks.of(grid.sizes, grid.views, 8 * n_results)
-        values, dims = blocks.unflattened(apply(grid.matrix(blocks))), [*grid.sizes]
-        coords: dict[Any, Any] = dict(grid.coords.coords)
+        values = blocks.unflattened(apply(grid.matrix(blocks)))
+        coords, dims = grid.coords, [*grid.sizes]
+        if labels.field:
+            # The height at which X was measured is not that of the target.
+            heights = [n for n, c in coords.coords.items() if not c.ndim and is_vertical(c)]
+            coords = coords.drop_vars({*heights} - {*self.columns.sample_dims})
+        if labels.field and (labels.field.dims or values.ndim == len(dims)):
+            return on_field(values, coords, dims, labels.field).rename(labels.name)
         if values.ndim > len(dims):
             dims.append(labels.axis)
-            coords |= {} if labels.entries is None else {labels.axis: labels.entries}
-        return xr.DataArray(values, coords, dims, labels.name)
+            entries = {} if labels.entries is None else {labels.axis: labels.entries}
+            coords = coords.assign_coords(entries)
+        return xr.DataArray(values, coords.coords, dims, labels.name)
 
 
-def _convert(
-    variables: Sequence[tuple[str, Kind]], shape: tuple[int, ...], *pieces: HostArray
-) -> HostArray:
-    runs = []
-    for (label, kind), piece in zip(variables, pieces, strict=True):
-        numbers = as_numbers(piece.reshape(-1), kind, label).reshape(piece.shape)
-        runs.append(as_rows(shape, numbers, (prod(piece.shape[len(shape) :]),)))
+def _sizes(data: Any, dims: Sequence[str]) -> dict[str, int]:
+    return {dim: data.sizes[dim] for dim in dims}
+
+
+def _convert(readings: Sequence[_Reading], shape: tuple[int, ...], *pieces: HostArray) -> HostArray:
+    runs = [
+        as_rows(shape, read(piece), (prod(piece.shape[len(shape) :]),))
+        for read, piece in zip(readings, pieces, strict=True)
+    ]
     return side_by_side(runs)
 
 
@@ -212,6 +248,24 @@ def _feature_dims(
     return tuple(dims[1:]) if data.attrs.get(BARE) else ()
 
 
+def _sample_dims(
+    data: Any,
+    variables: Mapping[Any, Any],
+    feature_dims: Sequence[str],
+    y: Any,
+    expected: Columns | None,
+) -> tuple[str, ...]:
+    found = dict.fromkeys(dim for variable in variables.values() for dim in variable.dims)
+    wanted: Sequence[Any] = expected.sample_dims if expected else ()
+    if not expected and isinstance(y, xr.DataArray):
+        wanted = axes.sample_dims_of(y, found)
+    ordered = [*(dim for dim in wanted if dim in data.dims), *found]
+    dims = tuple(dict.fromkeys(dim for dim in ordered if dim not in feature_dims))
+    if variables and not dims:
+        raise InputError(f"X and y share no dimension to take samples along: X has {[*found]}.")
+    return dims
+
+
 def _matched(
     data: Any, dims: tuple[str, ...], expected: Columns | None
 ) -> tuple[tuple[Axis, ...], axes.Selection]:
@@ -238,7 +292,7 @@ def _names(name: Any, array: xr.DataArray, view: View) -> list[Any]:
 
 
 def _kind(variable: Any, holds_codes: bool) -> Kind:
-    if holds_codes:
+    if holds_codes or "flag_values" in variable.attrs:
         return "category"
     if variable.dtype != object:
         return kind_of(np.empty(0, variable.dtype))

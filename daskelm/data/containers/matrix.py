@@ -9,6 +9,7 @@ import numpy as np
 from daskelm.data.columns import Columns
 from daskelm.data.containers.pairing import in_one_order
 from daskelm.data.containers.recognition import Container, as_container
+from daskelm.data.grids.field import Field
 from daskelm.data.marks import Marks
 from daskelm.data.rows import checked_numbers
 from daskelm.errors import InputError
@@ -27,6 +28,7 @@ class Labels:
     axis: str
     entries: HostArray | None = None
     is_for_sklearn: bool = False  # which indexes such results as arrays, so pandas will not do
+    field: Field | None = None  # the grid and the attributes of the target, if this is like it
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Check:
     columns: Columns
     gaps: Gaps = "refuse"
     marks: Marks | None = None
+    one_of: tuple[int, ...] | None = None  # a row is masked without all of these, not without any
 
     def __call__(self, x: Any) -> tuple[HostArray, Mask | None]:
         """A chunk of X as checked numbers and, if any rows are masked, which are not."""
@@ -41,7 +44,10 @@ class Check:
         if self.marks and isinstance(x, np.ndarray):
             x = self.marks.blanked(x, self.columns)
         if self.gaps == "mask" and x.dtype.kind == "f" and (missing := np.isnan(x)).any():
-            return x, ~missing.any(axis=1)
+            if self.one_of is None:
+                return x, ~missing.any(axis=1)
+            if self.one_of:
+                return x, ~missing[:, self.one_of].all(axis=1)
         return x, None
 
 

@@ -4,17 +4,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from daskelm.data.columns import label_texts, positional_labels, text_names
-from daskelm.data.containers.recognition import is_instance, is_query
+from daskelm.data.containers.recognition import Container, is_instance, is_query
+from daskelm.data.grids.field import VARIABLE_DIM, Field
 from daskelm.errors import InputError
 
 _TABLE_LIBRARIES = "pandas", "dask.dataframe", "polars"
 
 
-def as_targets(y: Any, sample_dims: Sequence[str] = (), known: Sequence[str] | None = None) -> Any:
-    """y as one array or table, in the order of a fitted model's `known` columns."""
+def as_targets(
+    y: Any,
+    sample_dims: Sequence[str] = (),
+    known: Sequence[str] | None = None,
+    field: Field | None = None,
+) -> Any:
+    """y as one array or table, in the order of a fitted model's `known` columns or `field`."""
     if is_instance(y, "xarray", "Dataset"):
-        first, *others = y.data_vars.values()
-        y = y.to_dataarray("target").transpose(..., "target") if others else first
+        from daskelm.data.grids.target_arrays import as_target
+
+        y = as_target(y)
+    if field and field.dims != (VARIABLE_DIM,) and is_instance(y, "xarray", "DataArray"):
+        from daskelm.data.grids.target_arrays import in_order_of
+
+        return in_order_of(field, y, sample_dims)
     given = target_columns(y, sample_dims)
     if known is None or not _labels(y, sample_dims):
         return y
@@ -26,6 +37,15 @@ def as_targets(y: Any, sample_dims: Sequence[str] = (), known: Sequence[str] | N
     if hasattr(y, "iloc"):
         return y.iloc[:, positions]
     return y.select([given[position] for position in positions])
+
+
+def target_field(y: Any, sample_dims: Sequence[str], rows: Container) -> Field | None:
+    """Of a DataArray, whose values `rows` holds."""
+    if not is_instance(y, "xarray", "DataArray"):
+        return None
+    from daskelm.data.grids.target_arrays import field_of
+
+    return field_of(y, sample_dims, rows)
 
 
 def target_name(y: Any) -> str | None:

@@ -1,6 +1,6 @@
 """Match the dimensions of two arrays by their coordinates."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,14 +14,14 @@ from daskelm.linalg.arrays import Integers
 Selection: TypeAlias = dict[Hashable, slice | Integers]  # for `isel`; empty if all is in order
 
 
-def axes_of(data: Any, dims: Sequence[str]) -> tuple[Axis, ...]:
+def axes_of(data: Any, sizes: Mapping[str, int]) -> tuple[Axis, ...]:
     """What a model remembers of these dimensions."""
-    within = [name for name, c in data.coords.items() if {*c.dims} <= {*dims}]
+    within = [name for name, c in data.coords.items() if {*c.dims} <= {*sizes}]
     axes = []
-    for dim in dims:
+    for dim, size in sizes.items():
         name = _coordinate(data, dim, within)
         labels = None if name is None else _plain(_labels(data, dim, name)).tolist()
-        axes.append(Axis(dim=dim, size=data.sizes[dim], coordinate=name, labels=labels))
+        axes.append(Axis(dim=dim, size=size, coordinate=name, labels=labels))
     return tuple(axes)
 
 
@@ -100,6 +100,16 @@ def positions(known: pd.Index, given: pd.Index, *, periodic: bool = False) -> In
     n_matches = np.searchsorted(values, wanted + tolerance, "right", sorter=order) - first
     is_single = (n_matches == 1) & ~pd.Index(first).duplicated()
     return np.where(is_single, order[first.clip(max=len(order) - 1)], -1)
+
+
+def sample_dims_of(y: Any, shared: Collection[Hashable]) -> list[Hashable]:
+    """Those that the features have, y's time, and the rest of a map that they have in part."""
+    shares_map = any(is_horizontal(y[dim]) for dim in y.dims if dim in shared)
+    return [
+        dim
+        for dim in y.dims
+        if dim in shared or is_time(y[dim]) or (shares_map and is_horizontal(y[dim]))
+    ]
 
 
 def on_another_grid(x: Any, y: Any) -> set[Hashable]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+BARE = "daskelm_bare"  # an attribute of plain arrays, to which no convention applies
 # Attributes that name variables which describe a grid, and are not data on it.
 _REFERENCES = "bounds", "climatology", "edges", "grid_mapping", "cell_measures", "formula_terms"
 
@@ -42,6 +43,14 @@ def is_time(variable: xr.DataArray) -> bool:
 
 def bounds_name(coordinate: Any) -> str:
     return attribute(coordinate, "bounds") or attribute(coordinate, "climatology")
+
+
+def with_bounds(data: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
+    """With the bounds and the map projection that its variables name, as coordinates."""
+    names = {bounds_name(coordinate) for coordinate in data.coords.values()}
+    names |= {attribute(variable, "grid_mapping") for variable in source.data_vars.values()}
+    new = names & {*source.variables} - {*data.variables}
+    return data.assign_coords({name: source.variables[name] for name in sorted(new)})
 
 
 def grid_variables(dataset: xr.Dataset) -> set[str]:

@@ -1,6 +1,7 @@
 """From stored numbers to values. xarray unpacks them, and leaves two kinds of mask to us."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,21 @@ _DEFAULT_FILLS |= {"i8": -9223372036854775806, "u8": 18446744073709551614}
 _FLOAT_FILL = 9.969209968386869e36
 
 
-def decoded(raw: xr.Dataset) -> xr.Dataset:
-    """A dataset that was opened without decoding its times. Nothing is read but coordinates."""
-    # Climatologies count from a year 0, which the standard calendar lacks. They stay numbers.
+def decoded(open_dataset: Callable[..., xr.Dataset]) -> xr.Dataset:
+    """Times in units that no calendar has, as those of a climatology in year 0, stay numbers."""
+    try:
+        return open_dataset(decode_timedelta=False)
+    except ValueError:
+        raw = open_dataset(decode_timedelta=False, decode_times=False)
     odd = {name for name, variable in raw.variables.items() if not _has_dates(variable)}
     odd |= {bounds_name(raw[name]) for name in odd}
     times = {str(name): name not in odd for name in raw.variables}
-    dataset = xr.decode_cf(raw, decode_times=times, decode_timedelta=False)
-    dataset.encoding = raw.encoding
-    return dataset
+    return open_dataset(decode_timedelta=False, decode_times=times)
 
 
-def masked(variable: xr.Variable) -> xr.Variable:
-    """With NaN for the default fill and for values outside the valid range, lazily."""
-    if variable.dtype.kind not in "iuf" or _MASKED in variable.encoding:
+def masked(variable: xr.Variable, marks: Sequence[float] = ()) -> xr.Variable:
+    """With NaN for the default fill, for values outside the valid range and for `marks`, lazily."""
+    if variable.dtype.kind not in "iuf" or (_MASKED in variable.encoding and not marks):
         return variable
     if not {*FILLS, *PACKING}.isdisjoint(variable.attrs):
         plain = variable.to_base_variable()
@@ -42,7 +44,7 @@ def masked(variable: xr.Variable) -> xr.Variable:
             "values", plain, decode_times=False, decode_timedelta=False
         )
     dims, data, attrs, encoding = unpack_for_decoding(variable)
-    mask = _Mask.of(variable)
+    mask = replace(_Mask.of(variable), marks=tuple(marks))
     if variable.dtype.kind != "f" and mask == _Mask():
         return variable
     dtype = np.result_type(variable.dtype, np.float32)
@@ -56,6 +58,7 @@ class _Mask:
     low: float = -np.inf
     high: float = np.inf
     fill: tuple[float, float] | None = None  # a default fill, once unpacked, lies between these
+    marks: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, variable: xr.Variable) -> "_Mask":
@@ -96,6 +99,7 @@ class _Mask:
         if is_plain and not np.fmax.reduce(floats, axis=None, initial=0) >= _FLOAT_FILL:
             return floats
         invalid = (floats < self.low) | (floats > self.high) | (floats == _FLOAT_FILL)
+        invalid |= np.isin(floats, np.array(self.marks, floats.dtype))
         if self.fill:
             invalid |= (floats >= self.fill[0]) & (floats <= self.fill[1])
         return np.where(invalid, np.nan, floats) if invalid.any() else floats

@@ -13,10 +13,11 @@ from daskelm.data.grids.conventions import (
     is_time,
 )
 from daskelm.errors import InputError
-from daskelm.linalg.arrays import Floats
+from daskelm.linalg.arrays import Floats, HostArray
 
 AREA = "area"
 TIME_PARTS = "year", "season", "quarter", "month", "day", "dayofyear", "dayofweek", "hour", "minute"
+_DAYS_IN_YEAR = {"noleap": 365, "all_leap": 366, "360_day": 360}
 
 
 def is_time_part(data: Any, name: str) -> bool:
@@ -33,6 +34,20 @@ def time_part(data: xr.Dataset, name: str) -> xr.DataArray:
     values: xr.DataArray = getattr(time.dt, part).rename(name)
     values.attrs, values.encoding = {}, {}
     return values
+
+
+def in_standard_calendar(dates: HostArray) -> HostArray:
+    """Dates of a model's calendar at the same part of the real year, and the same time of day."""
+    first = next(dates.flat, None)
+    days_in_year = _DAYS_IN_YEAR.get(getattr(first, "calendar", ""))
+    if days_in_year is None:
+        return dates
+    index = xr.CFTimeIndex(dates.ravel())
+    years = (index.year - 1970).astype("datetime64[Y]")
+    lengths = ((years + 1).astype("datetime64[D]") - years).astype(int)
+    days = ((index.dayofyear - 0.5) * lengths / days_in_year).astype(int)
+    seconds = 86_400 * days + 3600 * index.hour + 60 * index.minute + index.second
+    return np.reshape(years + seconds.astype("timedelta64[s]"), dates.shape)
 
 
 def cell_areas(data: xr.Dataset, dims: set[Any]) -> xr.DataArray:

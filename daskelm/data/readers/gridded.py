@@ -1,6 +1,8 @@
-"""NetCDF, Zarr and HDF5: named arrays, opened as an xarray Dataset."""
+"""NetCDF, Zarr and HDF5: named arrays, opened as xarray Datasets."""
 
 from collections.abc import Sequence
+from functools import partial
+from os.path import commonpath, dirname
 from typing import Any
 
 import dask.array as da
@@ -8,20 +10,38 @@ import xarray as xr
 import zarr
 
 from daskelm.data.containers.chunking import as_dask, most_rows, row_bytes
-from daskelm.data.containers.grids import BARE, CODES, FEATURES, variables_behind
+from daskelm.data.containers.grids import CODES, FEATURES, variables_behind
 from daskelm.data.containers.recognition import is_zarr
 from daskelm.data.containers.zarr_sources import source_store
+from daskelm.data.grids import axes, derived
+from daskelm.data.grids.archive import Archive, merged
+from daskelm.data.grids.conventions import BARE, attribute, is_horizontal, with_bounds
+from daskelm.data.grids.decoding import FILLS, PACKING, RANGES, decoded, masked
+from daskelm.data.grids.target_arrays import as_target
 from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.errors import InputError
+
+_PLAIN = "daskelm_plain"  # an attribute of a dataset whose dimensions have no names of their own
 
 
 class GridData(Data):
     noun = "array"
 
-    def __init__(self, dataset: xr.Dataset, options: Options) -> None:
-        self.dataset, self.options = dataset, options
-        self.names = [*map(str, dataset.data_vars), *map(str, dataset.coords)]
+    def __init__(self, files: xr.Dataset | dict[str, xr.Dataset], options: Options) -> None:
+        self.options = options
+        self.archive = Archive(files if isinstance(files, dict) else {"the dataset": files})
+        self.names = [*dict.fromkeys([*self.archive.variables, *self.archive.coordinates])]
+
+    def find(self, name: str) -> str | None:
+        """Also what the data implies: the parts of a time, and the area of a cell."""
+        if own := super().find(name):
+            return own
+        stem, _, part = name.strip().rpartition(".")
+        if time := super().find(stem):
+            own = f"{time}.{part.lower()}"
+            return own if derived.is_time_part(self.archive.sample(time), own) else None
+        return derived.AREA if name.strip().lower() == derived.AREA else None
 
     def select(self, request: Request) -> dict[str, Any]:
         expected, targets = request.expected, request.others.get("y", ())
@@ -30,95 +50,127 @@ class GridData(Data):
             names = self.resolved(known)
         else:
             names = request.chosen(self._candidates(targets))
-        data = self._along(next(iter([*targets, *names]), None))
         if not names and targets and request.features is None:  # a lone map: learn it from position
-            names = request.chosen(
-                [str(dim) for dim in data[targets[0]].dims if dim in data.coords]
-            )
+            target = self.archive.sample(targets[0])[targets[0]]
+            names = request.chosen([str(dim) for dim in target.dims if dim in target.coords])
         if not names:
             raise InputError(f"There are no features beside the target among {self.names}.")
-        if marks := self.options.missing_numbers:
-            data = data.map(lambda v: v.where(~v.isin(marks)) if v.dtype.kind in "iuf" else v)
-            data.attrs.clear()
-        x = data[names]
-        for target in targets:  # its own dimensions are samples too, unless they list targets
-            along = data[target].coords
-            numeric = [
-                d for d in data[target].dims if d in along and along[d].dtype.kind not in "OUT"
-            ]
-            x = x.assign_coords({dim: along[dim] for dim in numeric if dim != "target"})
+        home = self._home([*targets, *names])
+        x = self._dataset(names, home)
+        more = axes.sample_dims_of(home[targets[0]], x.dims) if targets else []
+        for dim in expected.sample_dims if expected else more:
+            if dim in home.indexes and dim not in x.dims:
+                x = with_bounds(x.assign_coords({dim: home[dim].variable}), home)
+        found: dict[str, Any] = {"X": x}
+        for role, wanted in request.others.items():
+            found[role] = self._others(role, wanted, home)
+        rows = self.archive.sample(_stem([*targets, *names][0], self.names))
+        if is_plain := rows.attrs.get(_PLAIN, False):  # arrays as long as this one share its rows
+            dim = rows[[*targets, *names][0]].dims[0]
+            found = {
+                role: d.rename({dim: "row"}) if dim in d.dims else d for role, d in found.items()
+            }
         if len(known) == len(names) and {*known}.isdisjoint(names):  # such as X_test for X_train
-            x, names = x.rename(dict(zip(names, known, strict=True))), known
+            found["X"], names = found["X"].rename(dict(zip(names, known, strict=True))), known
+        is_bare = is_plain and rows.attrs[BARE] and not self.options.missing_numbers
         codes = self.resolved(self.options.categorical)
-        x.attrs = {FEATURES: names, CODES: codes, BARE: data.attrs.get(BARE, False)}
-        others = {role: _joined(data, role, wanted) for role, wanted in request.others.items()}
-        return {"X": x, **others}
+        history = {"history": x.attrs["history"]} if "history" in x.attrs else {}
+        found["X"].attrs = {FEATURES: names, CODES: codes, BARE: is_bare} | history
+        if is_plain and targets:
+            found["y"] = found["y"].assign_attrs({BARE: True})
+        return found
 
     def _candidates(self, targets: Sequence[str]) -> list[str]:
-        """The variables on the target's grid, but not cell bounds."""
-        data = self._along(next(iter(targets), None))
-        bounds = {variable.attrs.get("bounds") for variable in data.coords.values()}
-        grid = {*data[targets[0]].dims} if targets else {*data.dims}
-        return [str(n) for n, v in data.data_vars.items() if grid & {*v.dims} and n not in bounds]
+        """The variables on the target's grid or, if there are none, those at its times."""
+        archive = self.archive
+        names = [name for name in archive.variables if name not in archive.descriptive]
+        if not targets:
+            return names
+        target = archive.sample(targets[0])[targets[0]]
+        taken = [*targets, *attribute(target, "ancillary_variables").split()]
+        arrays = {name: archive.sample(name)[name] for name in names if name not in taken}
+        related = {name: v for name, v in arrays.items() if {*v.dims} & {*target.dims}}
+        return [name for name, v in related.items() if _is_on_grid_of(target, v)] or [*related]
 
-    def _along(self, name: str | None) -> xr.Dataset:
-        """Plain arrays name no dimensions. Those as long as this one share its rows."""
-        if name is None or not self.dataset.attrs.get(BARE):
-            return self.dataset
-        return self.dataset.rename_dims({self.dataset[name].dims[0]: "row"})
+    def _home(self, names: Sequence[str]) -> xr.Dataset:
+        """The grid of the first variable among these, which lends its coordinates to the rest."""
+        stems = [_stem(name, self.names) for name in names]
+        variables = self.archive.variables
+        holders = (v for v in variables if {*stems} <= {*self.archive.sample(v).variables})
+        name = next((stem for stem in stems if stem in variables), None) or next(holders, None)
+        return self._joined([name])[0] if name else self.archive.sample(stems[0])
+
+    def _joined(self, names: Sequence[str], *, decodes: bool = True) -> list[xr.Dataset]:
+        def decode(variable: xr.Variable) -> xr.Variable:
+            is_raw = not decodes or (variable.attrs.get(BARE) and not self.options.missing_numbers)
+            return variable if is_raw else masked(variable, self.options.missing_numbers)
+
+        return self.archive.joined(names, decode)
+
+    def _dataset(self, names: Sequence[str], home: xr.Dataset, *, decodes: bool = True) -> Any:
+        """These variables, with their coordinates and the bounds of those."""
+        stems = [*dict.fromkeys(_stem(name, self.names) for name in names)]
+        stored = [stem for stem in stems if stem in self.archive.variables]
+        is_home = stored == [*home.data_vars] and decodes
+        groups = [home] if is_home else self._joined(stored, decodes=decodes)
+        parts = [with_bounds(group[[*group.data_vars]], group) for group in groups]
+        for stem in stems:
+            if any(stem in part.variables for part in parts):
+                continue
+            if stem == derived.AREA and stem not in self.names:
+                parts.append(self._areas(home).to_dataset(name=stem))
+            else:
+                owner = home if stem in home.variables else self.archive.sample(stem)
+                parts.append(with_bounds(owner[[stem]], owner))
+        return merged(parts)
+
+    def _areas(self, home: xr.Dataset) -> xr.DataArray:
+        """Those that the file names in `cell_measures`, or else those of its coordinates."""
+        words = [w for v in home.values() for w in attribute(v, "cell_measures").split()]
+        name = dict(zip(words[::2], words[1::2], strict=False)).get("area:")
+        if name in self.names:
+            areas: xr.DataArray = self._dataset([name], home)[name]
+            return areas.fillna(0)
+        return derived.cell_areas(home, {dim for v in home.values() for dim in v.dims})
+
+    def _others(self, role: str, names: Sequence[str], home: xr.Dataset) -> Any:
+        data = self._dataset(names, home, decodes=role != "ids")
+        arrays = {n: data[n] if n in data.variables else derived.time_part(data, n) for n in names}
+        if role == "ids":
+            return xr.Dataset({name: array.variable for name, array in arrays.items()})
+        return as_target(data, names) if role == "y" else as_target(xr.Dataset(arrays), names)
 
 
-def _joined(data: xr.Dataset, role: str, names: Sequence[str]) -> Any:
-    if role == "ids":
-        return xr.Dataset({name: data[name].variable for name in names})
-    if len(names) == 1:
-        return data[names[0]]
-    return data[[*names]].to_dataarray("target").transpose(..., "target")
+def _stem(name: str, names: Sequence[str]) -> str:
+    """The time behind "time.month"."""
+    return name if name in names else name.rpartition(".")[0] or name
+
+
+def _is_on_grid_of(target: xr.DataArray, variable: xr.DataArray) -> bool:
+    foreign = (dim for dim in variable.dims if dim not in target.dims)
+    is_elsewhere = any(is_horizontal(variable[dim]) for dim in foreign)
+    return not (is_elsewhere or axes.on_another_grid(variable, target))
 
 
 def open_groups(files: list[File], options: Options) -> GridData:
     kind = str(options.format)
     opener = {"netcdf": _open_netcdf, "zarr": _open_zarr, "hdf5": _open_hdf5}[kind]
-    datasets = []
+    folder = commonpath([dirname(file.path) for file in files])
+    datasets = {}
     for file in files:
+        name = file.path.removeprefix(folder).lstrip("/")
         try:
-            datasets.append(opener(file))
+            datasets[name] = opener(file)
         except (OSError, ValueError) as error:
-            raise InputError(f"{file.name} cannot be read as {kind}: {error}") from None
-    try:
-        return GridData(datasets[0] if len(datasets) == 1 else _combined(datasets), options)
-    except (ValueError, KeyError) as error:
-        raise InputError(f"The files do not fit together as one dataset: {error}") from None
-
-
-def _combined(datasets: list[xr.Dataset]) -> Any:
-    if datasets[0].attrs.get(BARE):
-        names = map(str, datasets[0].data_vars)
-        return _plain({name: da.concatenate([d[name].data for d in datasets]) for name in names})
-    first, last = datasets[0], datasets[-1]
-    # Such as the time, where each file is one moment.
-    steps = [
-        n for n, c in first.coords.items() if not (c.ndim or c.variable.equals(last[n].variable))
-    ]
-    lazy = [dataset.chunk("auto").expand_dims(steps[:1]) for dataset in datasets]
-    alike: Any = {
-        "data_vars": "minimal",
-        "coords": "minimal",
-        "compat": "override",
-        "join": "exact",
-    }
-    if not lazy[0].indexes:
-        return xr.concat(lazy, next(iter(lazy[0].dims)), **alike)
-    return xr.combine_by_coords(lazy, combine_attrs="drop", **alike)
+            raise InputError(f"{name} cannot be read as {kind}: {error}") from None
+    if len(files) > 1 and all(data.attrs.get(_PLAIN) for data in datasets.values()):
+        return GridData(_end_to_end(datasets), options)
+    return GridData(datasets, options)
 
 
 def _open_netcdf(file: File) -> xr.Dataset:
     source = file.path if file.is_local and not file.is_packed else file.head(-1)
-    raw = xr.open_dataset(source, engine="netcdf4", decode_times=False, cache=False)
-    try:
-        return xr.decode_cf(raw, decode_timedelta=False)
-    except ValueError:  # climatologies count from a year 0, which no calendar has
-        return raw
+    return decoded(partial(xr.open_dataset, source, engine="netcdf4", cache=False))
 
 
 def _open_zarr(file: File) -> xr.Dataset:
@@ -131,25 +183,45 @@ def _open_zarr(file: File) -> xr.Dataset:
         getattr(array.metadata, "dimension_names", None) or array.attrs.get("_ARRAY_DIMENSIONS")
         for array in arrays.values()
     )
-    if all(named):
-        dataset: xr.Dataset = xr.open_zarr(store, chunks=None, consolidated=False)
-        return dataset[sorted(map(str, dataset.data_vars))].assign_coords(dataset.coords)
-    return _plain(arrays)
+    if not all(named):
+        return _plain(arrays)
+    dataset = decoded(partial(xr.open_zarr, store, chunks=None, consolidated=False))
+    return dataset[sorted(map(str, dataset.data_vars))].assign_coords(dataset.coords)
 
 
 def _open_hdf5(file: File) -> xr.Dataset:
-    from daskelm.data.readers.hdf5 import arrays_in
+    from daskelm.data.readers.hdf5 import arrays_in, is_netcdf
 
-    return _plain(arrays_in(file))
+    return _open_netcdf(file) if is_netcdf(file) else _plain(arrays_in(file))
 
 
 def _plain(arrays: dict[str, Any]) -> xr.Dataset:
     rows = most_rows(max(1, sum(map(row_bytes, arrays.values()))))
-    variables = {
-        name: (
-            (f"rows_{array.shape[0]}", *(f"{name}_axis_{axis}" for axis in range(1, array.ndim))),
-            as_dask(array, rows) if is_zarr(array) else array.lazy(rows),
-        )
-        for name, array in sorted(arrays.items())
-    }
-    return xr.Dataset(variables, attrs={BARE: True})
+    variables = {}
+    for name, array in sorted(arrays.items()):
+        values = as_dask(array, rows) if is_zarr(array) else array.lazy(rows)
+        attrs = {key: array.attrs[key] for key in (*FILLS, *PACKING, *RANGES) if key in array.attrs}
+        variable = xr.Variable(_plain_dims(name, array), values, attrs or {BARE: True})
+        variable.encoding = {"dtype": array.dtype} if attrs else {}
+        variables[name] = masked(variable) if attrs else variable
+    has_gaps = any(key in array.attrs for array in arrays.values() for key in (*FILLS, *RANGES))
+    return xr.Dataset(variables, attrs={_PLAIN: True, BARE: not has_gaps})
+
+
+def _plain_dims(name: Any, array: Any) -> tuple[str, ...]:
+    return f"rows_{array.shape[0]}", *(f"{name}_axis_{axis}" for axis in range(1, array.ndim))
+
+
+def _end_to_end(files: dict[str, xr.Dataset]) -> xr.Dataset:
+    """Plain arrays of one name, in the order of the files."""
+    variables = {}
+    for name in dict.fromkeys(name for data in files.values() for name in data.data_vars):
+        holders = {file: data[name] for file, data in files.items() if name in data}
+        if 1 < len(holders) < len(files):
+            raise InputError(f"{min({*files} - {*holders})} lacks the array {name!r}.")
+        if len({array.shape[1:] for array in holders.values()}) > 1:
+            raise InputError(f"The rows of {name!r} have different shapes in {[*holders][:5]}.")
+        values = da.concatenate([array.data for array in holders.values()])
+        variables[name] = xr.Variable(_plain_dims(name, values), values, {BARE: True})
+    is_bare = all(data.attrs[BARE] for data in files.values())
+    return xr.Dataset(variables, attrs={_PLAIN: True, BARE: is_bare})

@@ -1,5 +1,6 @@
 """The arrays in an HDF5 file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,21 @@ import h5py
 import numpy as np
 from dask.tokenize import tokenize
 
+from daskelm.data.grids.decoding import FILLS, PACKING, RANGES
 from daskelm.data.readers.files import File
 
 _decoded = np.frompyfunc(bytes.decode, 1, 1)
+
+
+def is_netcdf(file: File) -> bool:
+    """NetCDF-4 is HDF5 whose arrays have named dimensions. Groups are left to be read by path."""
+    with _opened(file) as opened:
+        nodes = [*opened.values()]
+        is_flat = all(isinstance(node, h5py.Dataset) for node in nodes)
+        is_named = [
+            n.is_scale or not n.shape or "DIMENSION_LIST" in n.attrs for n in nodes * is_flat
+        ]
+        return bool(is_named) and all(is_named)
 
 
 def arrays_in(file: File) -> dict[str, "Hdf5Array"]:
@@ -22,7 +35,11 @@ def arrays_in(file: File) -> dict[str, "Hdf5Array"]:
         for field in node.dtype.names or [None]:  # a table of records gives an array for each
             stored = node.dtype[field] if field else node.dtype
             dtype = np.dtype(object) if h5py.check_string_dtype(stored) else stored.base
-            array = Hdf5Array(file, name, field, node.shape + stored.shape, dtype, node.chunks)
+            attrs = {
+                key: node.attrs[key] for key in (*FILLS, *PACKING, *RANGES) if key in node.attrs
+            }
+            shape = node.shape + stored.shape
+            array = Hdf5Array(file, name, field, shape, dtype, node.chunks, attrs)
             if not dtype.names:
                 arrays[f"{name}/{field}" if field else name] = array
 
@@ -45,6 +62,7 @@ class Hdf5Array:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunks: tuple[int, ...] | None
+    attrs: Mapping[str, Any]  # those that say what its numbers mean
 
     @property
     def ndim(self) -> int:

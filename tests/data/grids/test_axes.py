@@ -109,6 +109,6 @@ def test_targets_under_another_name_for_the_same_labels(convert):
 
 def test_a_model_that_knows_no_axes_goes_by_position():
     x = X.assign(q=X.t.transpose(..., "level")).isel(site=0)
-    columns = replace(as_features(x, Y[:, 0]).columns, feature_axes=())
+    columns = replace(as_features(x, Y[:, 0]).columns, feature_axes=(), follows_cf=False)
     rows = as_features(x.assign_coords(level=[1, 2, 3]), None, columns).array
     np.testing.assert_array_equal(rows, np.hstack([v.values.reshape(20, -1) for v in x.values()]))

@@ -13,7 +13,7 @@ import xarray as xr
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Task, TaskRef
 
-from daskelm.data.containers.chunking import most_rows, zarr_behind
+from daskelm.data.containers.chunking import PART_BYTES, most_rows, zarr_behind
 from daskelm.data.containers.recognition import Container
 from daskelm.data.grids.axes import Selection
 from daskelm.linalg.arrays import HostArray
@@ -41,10 +41,7 @@ class View:
     def lazy(self, chunks: Mapping[str, tuple[int, ...]]) -> Any:
         """A Dask array with the sample dimensions first, of length 1 where it lacks them."""
         wanted = {dim: chunks.get(str(dim), -1) for dim in self.variable.dims}
-        # A random name spares hashing the values.
-        lazy = self.variable.to_base_variable().chunk(
-            wanted, from_array_kwargs={"name": f"variable-{uuid4().hex}"}
-        )
+        lazy = self.variable.to_base_variable().chunk(wanted, from_array_kwargs=_any_name())
         for dim, entries in self.selection.items():
             if dim in lazy.dims:
                 lazy = lazy.isel({dim: entries}).chunk({dim: wanted[dim]})
@@ -117,9 +114,30 @@ class Blocks:
         return zip(product(*(range(len(side)) for side in sides)), product(*sides), strict=True)
 
 
+def chunked(variable: xr.Variable) -> xr.Variable:
+    """As a Dask array, in parts that are whole chunks of its file or else runs of whole maps."""
+    if variable.chunks is not None or not variable.size or not variable.ndim:
+        return variable
+    stored = variable.encoding.get("preferred_chunks") or {variable.dims[0]: 1}
+    lengths = da.core.normalize_chunks(
+        "auto",
+        variable.shape,
+        limit=PART_BYTES,
+        dtype=np.dtype("f8") if variable.dtype.hasobject else variable.dtype,
+        previous_chunks=tuple(min(stored.get(dim, n), n) for dim, n in variable.sizes.items()),
+    )
+    chunks = dict(zip(variable.dims, lengths, strict=True))
+    return variable.to_base_variable().chunk(chunks, from_array_kwargs=_any_name())
+
+
 def as_rows(shape: tuple[int, ...], piece: HostArray, width: tuple[int, ...]) -> HostArray:
     whole = np.broadcast_to(piece, shape + piece.shape[len(shape) :])
     return whole.reshape(prod(shape), *width)
+
+
+def _any_name() -> dict[str, str]:
+    """A random name spares hashing the values."""
+    return {"name": f"variable-{uuid4().hex}"}
 
 
 def _key_within(array: Any, index: tuple[int, ...]) -> tuple[Any, ...]:

@@ -1,0 +1,53 @@
+"""What a model knows of a y that was an xarray object: its grid, its mask and its units."""
+
+import json
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from daskelm.data.grids.field_cells import Cells
+from daskelm.linalg.arrays import HostArray
+
+VARIABLE_DIM = "target"  # along which several target variables are stacked
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    name: str
+    dims: tuple[str, ...]
+    values: HostArray  # dates are numbers in the units of the attributes
+    attributes: str  # as JSON
+
+
+@dataclass(frozen=True)
+class Field:
+    """Without dimensions, it is one value for each sample."""
+
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    coordinates: tuple[Coordinate, ...]  # with their bounds, and scalars such as a height
+    attributes: str  # each variable's, as JSON
+    dtype: str
+    cells: Cells | None = None  # None where a row needs all of its targets
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    def attributes_of(self, variable: str = "") -> dict[str, Any]:
+        return dict(json.loads(self.attributes).get(variable, {}))
+
+    @property
+    def variables(self) -> list[str]:
+        """The names of those that are stacked in it."""
+        return [name for name in json.loads(self.attributes) if name]
+
+    def expanded(self, values: HostArray) -> HostArray:
+        """From a column for each cell that was learned to one for each cell of the grid."""
+        if self.cells is None:
+            return values
+        whole = np.full((len(values), self.size), np.nan)
+        whole[:, self.cells.learned] = values.reshape(len(values), len(self.cells.mean))
+        return whole
