@@ -29,12 +29,15 @@ class Reading:
     drop: Annotated[str | None, Option(help="Names to leave out, with commas.")] = None
     weight: Annotated[str | None, Option(help="The name of the sample weights.")] = None
     folds: Annotated[str | None, Option(help="The name of the fold labels.")] = None
-    format: Annotated[str | None, Option(help="parquet, csv, netcdf, zarr, hdf5 or libsvm.")] = None
+    format: Annotated[
+        str | None, Option(help="parquet, delta, csv, netcdf, zarr, hdf5 or libsvm.")
+    ] = None
     missing: Annotated[list[str] | None, Option(help="A mark of no value; can be repeated.")] = None
     categorical: Annotated[str | None, Option(help="Columns that hold codes, with commas.")] = None
     separator: Annotated[str | None, Option(help="CSV: what parts the cells.")] = None
     decimal: Annotated[str | None, Option(help="CSV: the decimal mark.")] = None
     skip_rows: Annotated[int | None, Option(help="CSV: the lines above the header.")] = None
+    skip_footer: Annotated[int | None, Option(help="CSV: the lines below the rows.")] = None
     header: Annotated[bool | None, Option(help="CSV: whether the first line names columns.")] = None
     date_format: Annotated[str | None, Option(help="CSV: such as %d/%m/%Y.")] = None
     encoding: Annotated[str | None, Option(help="CSV: such as cp1252, if not UTF-8.")] = None

@@ -17,6 +17,14 @@ def checked_labels(values: HostArray, name: str) -> HostArray:
                 "types. Give all text or all numbers, as with astype(str), and drop the rows "
                 "that have no label."
             )
+    if (
+        values.dtype.kind == "f"
+        and (np.isfinite(values) & (np.abs(values) >= np.float64(2**53))).any()
+    ):
+        raise InputError(
+            f"{name} has labels of 16 digits or more as floats, which cannot keep them apart. "
+            "Give them as text or integers (--categorical)."
+        )
     if values.dtype.kind in "mM" and np.isnat(values).any():
         raise InputError(f"{name} contains NaT. Drop the rows that have no label.")
     return np.asarray(values if values.dtype.kind in "USmM" else checked_numbers(values, name))

@@ -81,7 +81,7 @@ def test_a_file_of_the_same_size_and_time_is_known_to_have_changed(tmp_path):
     assert before not in (fingerprint(*read(path, "y")), fingerprint(*opened))
 
 
-@pytest.mark.parametrize("name", ["rows.csv", "rows.svm", "rows.zarr"])
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.svm", "rows.zarr"])
 def test_fsspec_s_configuration_stays_out_of_the_graph(name, monkeypatch, tmp_path):
     url, table = f"memory://{tmp_path}/{name}", pd.DataFrame({"a": [1.0, 2], "y": [3.0, 4]})
     {

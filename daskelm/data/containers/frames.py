@@ -216,7 +216,7 @@ def _kinds(frame: Any) -> tuple[Kind, ...]:
 
 def _with_objects(frame: Any) -> Any:
     """The frame without Dask's conversion of all objects to text, dates and decimals included."""
-    from dask.dataframe.dask_expr._collection import new_collection
+    from dask._collections import new_collection
 
     def restored(step: Any) -> Any:
         if step._name not in done:

@@ -6,7 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import IO, Any, Self
@@ -25,24 +25,28 @@ class File:
     size: int
     stamp: str  # tells versions apart as well as a listing can; see `version`
     is_folder: bool = False
+    root: str = ""  # the path that was given, up to any wildcard
+    member: str | None = None  # its name within a ZIP archive
     encoding: str | None = None  # of text that is not UTF-8
     original: "File | None" = None  # if this is an unpacked copy
     owner: object = None  # which deletes that copy once nothing refers to it
 
     @classmethod
-    def of(cls, location: str, path: str, info: dict[str, Any]) -> Self:
+    def of(cls, location: str, path: str, info: dict[str, Any], *, root: str = "") -> Self:
         system = file_system(location)[0]
         if isinstance(system, LocalFileSystem):
             stamp = _local_version(path)
+        elif info["type"] == "directory":
+            stamp = ""
         else:
             etag = info.get("ETag") or info.get("etag")
             stamp = f"ETag {etag}" if etag else str(info.get("mtime") or system.ukey(path))
-        return cls(location, path, info["size"], stamp, info["type"] == "directory")
+        return cls(location, path, info["size"], stamp, info["type"] == "directory", root)
 
     def __repr__(self) -> str:
         """What identifies the content."""
         file = self.original or self
-        return f"File{file.path, file.size, file.stamp, file.encoding}"
+        return f"File{file.path, file.member, file.size, file.stamp, file.encoding}"
 
     def __dask_tokenize__(self) -> str:
         return f"{self!r}{self.path}"
@@ -57,7 +61,8 @@ class File:
 
     @property
     def name(self) -> str:
-        return (self.original or self).path.rpartition("/")[2]
+        file = self.original or self
+        return (file.member or file.path).rpartition("/")[2]
 
     @property
     def suffix(self) -> str:
@@ -72,7 +77,7 @@ class File:
     @property
     def is_packed(self) -> bool:
         """Then it can only be read from its start."""
-        return bool(self.encoding or infer_compression(self.path))
+        return bool(self.encoding or self.member or infer_compression(self.path))
 
     def version(self) -> str | None:
         """Text that is sure to change with the content, if the file system keeps any."""
@@ -83,9 +88,17 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Unpacked, and as UTF-8."""
+        with self.explaining(), ExitStack() as stack:
+            compression = None if self.member else infer_compression(self.path)
+            file = stack.enter_context(self.system.open(self.path, compression=compression))
+            if self.member:
+                file = stack.enter_context(zipfile.ZipFile(file).open(self.member))
+            yield _Utf8(file, self.encoding) if self.encoding else file
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
         try:
-            with self.system.open(self.path, compression=infer_compression(self.path)) as file:
-                yield _Utf8(file, self.encoding) if self.encoding else file
+            yield
         except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise InputError(f"{self.name} is cut short or damaged: {error}.") from None
         except (UnicodeError, LookupError) as error:

@@ -20,6 +20,7 @@ class Format:
     opener: str  # module:name, imported only when needed, since together they take seconds
     suffixes: tuple[str, ...]
     signature: bytes | None = None  # a pattern for the start of a file whose suffix does not tell
+    marks: tuple[str, ...] = ()  # for a format that is a folder: it holds one of these
 
     def load(self) -> Opener:
         opener: Opener = resolve_name(f"{__package__}.{self.opener}")
@@ -28,9 +29,10 @@ class Format:
 
 FORMATS = {
     "parquet": Format("tabular.parquet:ParquetData", (".parquet", ".parq", ".pq"), rb"\APAR1\x15"),
+    "delta": Format("tabular.delta:open_delta", (), marks=("_delta_log",)),
     "csv": Format("tabular.delimited:DelimitedData", (".csv", ".tsv", ".tab")),
     "netcdf": Format("gridded:open_groups", (".nc", ".nc4", ".cdf", ".netcdf")),
-    "zarr": Format("gridded:open_groups", (".zarr",)),
+    "zarr": Format("gridded:open_groups", (".zarr",), marks=("zarr.json", ".zgroup", ".zarray")),
     "hdf5": Format("gridded:open_groups", (".h5", ".hdf5", ".hdf")),
     "libsvm": Format(
         "libsvm:LibsvmData", (".libsvm", ".svm", ".svmlight"), rb"(?m)^[-+\d.eE]+\s+(qid|\d+):\S"
@@ -40,8 +42,16 @@ SUFFIXES = {suffix: name for name, entry in FORMATS.items() for suffix in entry.
 VAGUE_SUFFIXES = (".txt", ".data", ".dat", ".t", ".train", ".test", ".scale")
 
 
+def folder_format(folder: File) -> str | None:
+    """None for a plain folder of files."""
+    marks = ((name, mark) for name, entry in FORMATS.items() for mark in entry.marks)
+    return next(
+        (name for name, mark in marks if folder.system.exists(f"{folder.path}/{mark}")), None
+    )
+
+
 def format_of(file: File) -> str:
-    if name := SUFFIXES.get(".zarr" if file.is_folder else file.suffix):
+    if name := folder_format(file) if file.is_folder else SUFFIXES.get(file.suffix):
         return name
     if file.suffix not in ("", *VAGUE_SUFFIXES):
         raise InputError(

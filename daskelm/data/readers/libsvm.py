@@ -39,6 +39,10 @@ class LibsvmData(Data):
         first = request.conventions.get(
             "first_index", 0 if any(zero for *_, zero in surveys) else 1
         )
+        if first and (zeros := [p for p, s in zip(self.pieces, surveys, strict=True) if s[2]]):
+            raise InputError(
+                f"{zeros[0].file.name} has a feature 0, but the model's were counted from 1."
+            )
         self.conventions = {"first_index": first}
         width = max(highest for _, highest, _ in surveys) + 1 - first
         if not (width or request.expected):
@@ -63,6 +67,7 @@ def _survey(piece: Piece) -> tuple[int, int, bool]:
     lines = [line for raw in content.splitlines() if (line := raw.partition(b"#")[0].strip())]
     last = (line.rsplit(None, 1)[-1].rpartition(b":")[0] for line in lines)
     highest = max((int(index) for index in last if index.isdigit()), default=0)
+    content = b"\n".join(lines) if b"#" in content else content
     return len(lines), highest, b" 0:" in content or b"\t0:" in content
 
 

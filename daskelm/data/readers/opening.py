@@ -1,16 +1,12 @@
-"""Find the files behind a path, and open them with the reader for their format."""
+"""Open the files behind a path with the reader for their format."""
 
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 from daskelm.data.containers.recognition import is_xarray
-from daskelm.data.filesystems import file_system
-from daskelm.data.readers.files import File
-from daskelm.data.readers.formats import FORMATS, SUFFIXES, VAGUE_SUFFIXES, format_of
+from daskelm.data.readers.formats import FORMATS, format_of
+from daskelm.data.readers.listing import find_files
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.errors import InputError
 
@@ -20,14 +16,61 @@ def read(
     target: str | Sequence[str] | None = None,
     features: str | Sequence[str] | None = None,
     drop: str | Sequence[str] | None = None,
+    *,
+    weight: str | None = None,
+    folds: str | None = None,
     **options: Any,
-) -> tuple[Any, Any]:
-    """Open a file, a folder, a glob or an `xarray.Dataset` as lazy X and y.
+) -> tuple[Any, ...]:
+    """Open files as lazy X and y. Their rows are read only when a model needs them.
 
-    Tables give Dask DataFrames; NetCDF, Zarr and HDF5, xarray objects; and libsvm, Dask arrays.
-    The features are all but the target, unless `features` or `drop` says otherwise. `features` may
-    name coordinates. Without a target, y is None. The options are `format`, `missing`,
-    `categorical`, `separator`, `decimal`, `skip_rows`, `header`, `date_format` and `encoding`.
+    Parameters
+    ----------
+    source : str, path, list of those, or xarray.Dataset
+        A file, a folder, a glob or a URL such as ``s3://bucket/sales``, of Parquet, Delta, CSV,
+        NetCDF, Zarr, HDF5 or libsvm.
+    target : str or sequence of str, optional
+        What is to be predicted. In any of these names, letter case matters only where two of the
+        data's own differ by it, and a string may list several, with commas.
+    features : str or sequence of str, optional
+        By default, all columns that have no other use. On a grid, these may be coordinates.
+    drop : str or sequence of str, optional
+        Columns to leave out of the features.
+    weight : str, optional
+        The column of sample weights.
+    folds : str, optional
+        The column of fold labels.
+    **options
+        ``format`` names the format, where the suffix does not. ``missing`` lists more marks of a
+        missing value, and ``categorical`` the columns whose numbers are codes. For CSV,
+        ``separator``, ``decimal``, ``header``, ``skip_rows``, ``skip_footer``, ``date_format`` and
+        ``encoding`` settle what the file leaves open.
+
+    Returns
+    -------
+    X : Dask DataFrame, xarray object or Dask array
+        For tables, for grids and for libsvm, in that order.
+    y : lazy like X, or None
+        None without a target.
+    sample_weight : lazy like X, or None
+        Only with `weight` or `folds`, so that the results are in the order of ``fit``'s arguments.
+    folds : lazy like X
+        Only with `folds`.
+
+    Raises
+    ------
+    InputError
+        If a file can be read in more than one way. The message names the option that settles it.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from daskelm import ELMRegressor, read
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "flats.csv")
+    ...     _ = path.write_text("town;area;price\\nOslo;41,5;310\\nBath;63,0;280\\n")
+    ...     X, y = read(path, target="price")
+    ...     X.compute().area.tolist(), ELMRegressor(4).fit(X, y).n_samples_seen_
+    ([41.5, 63.0], 2)
     """
     if strays := {*options} - {*(known := [field.name for field in fields(Options)])}:
         raise InputError(f"read has no option {strays.pop()!r}. It has: {', '.join(known)}.")
@@ -35,10 +78,11 @@ def read(
         values = options[name]
         options[name] = tuple(map(str, values if isinstance(values, list | tuple) else [values]))
     data = open_data(source, Options(**options))
-    targets = data.resolved(target or data.default_target)
+    roles = {"y": target or data.default_target, "sample_weight": weight, "folds": folds}
+    others = {role: data.resolved(names) for role, names in roles.items() if names}
     chosen = None if features is None else data.resolved(features)
-    found = data.select(Request(chosen, data.resolved(drop), {"y": targets} if targets else {}))
-    return found["X"], found.get("y")
+    found = data.select(Request(chosen, data.resolved(drop), others))
+    return tuple(map(found.get, ["X", *roles][: 4 if folds else 3 if weight else 2]))
 
 
 def open_data(source: Any, options: Options) -> Data:
@@ -56,37 +100,3 @@ def open_data(source: Any, options: Options) -> Data:
     if (name := formats.pop()) not in FORMATS:
         raise InputError(f"--format must be one of {', '.join(FORMATS)}, not {name!r}.")
     return FORMATS[name].load()(files, replace(options, format=name))
-
-
-def find_files(source: Any) -> list[File]:
-    """In order of name, with numbers by their value. A Zarr group counts as one file."""
-    if isinstance(source, list | tuple):
-        return [file for item in source for file in find_files(item)]
-    system, path = file_system(url := os.fspath(source))
-    matches = {path: system.info(path)} if system.exists(path) else system.glob(path, detail=True)
-    found: dict[str, File] = {}
-    for name, info in matches.items():
-        is_one = info["type"] != "directory" or _is_zarr(system, name)
-        found |= {name: File.of(url, name, info)} if is_one else _data_within(url, name)
-    if not found:
-        raise InputError(f"There is no data at {path}. Check the path.")
-    return [found[name] for name in sorted(found, key=_natural_order)]
-
-
-def _data_within(url: str, folder: str) -> dict[str, File]:
-    """A .txt file counts only where there is no other data, since it may be a README."""
-    visible = {
-        path: File.of(url, path, info)
-        for path, info in file_system(url)[0].find(folder, detail=True).items()
-        if not any(part[0] in "._" for part in PurePosixPath(path).relative_to(folder).parts)
-    }
-    data = {path: file for path, file in visible.items() if file.suffix in SUFFIXES}
-    return data or {path: file for path, file in visible.items() if file.suffix in VAGUE_SUFFIXES}
-
-
-def _natural_order(name: str) -> list[Any]:
-    return [int(run) if run.isdecimal() else run for run in re.split(r"(\d+)", name)]
-
-
-def _is_zarr(system: Any, folder: str) -> bool:
-    return any(system.exists(f"{folder}/{mark}") for mark in ("zarr.json", ".zgroup", ".zarray"))

@@ -19,13 +19,15 @@ class Options:
     separator: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
+    skip_footer: int | None = None
     header: bool | None = None
     date_format: str | None = None
     encoding: str | None = None
 
     def __post_init__(self) -> None:
-        if (self.skip_rows or 0) < 0:
-            raise InputError(f"--skip-rows must be 0 or more, not {self.skip_rows}.")
+        for option, count in ("--skip-rows", self.skip_rows), ("--skip-footer", self.skip_footer):
+            if (count or 0) < 0:
+                raise InputError(f"{option} must be 0 or more, not {count}.")
 
     @property
     def missing_numbers(self) -> list[float]:

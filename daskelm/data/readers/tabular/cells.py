@@ -118,9 +118,9 @@ def _number_sql(decimal: str) -> list[str]:
     slowly = (
         f"CASE WHEN regexp_full_match({bare}, '{pattern}') THEN try_cast({plain} AS DOUBLE) END"
     )
-    if decimal == ".":
-        return ["try_cast(\0 AS DOUBLE)", slowly]
-    return ["try_cast(replace(replace(\0, '.', '!'), ',', '.') AS DOUBLE)", slowly]
+    # DuckDB would read 2023_01 as a number.
+    cell = "\0" if decimal == "." else "replace(replace(\0, '.', '!'), ',', '.')"
+    return [f"CASE WHEN NOT contains(\0, '_') THEN try_cast({cell} AS DOUBLE) END", slowly]
 
 
 def _present(sample: Any, marks: Sequence[str]) -> Any:

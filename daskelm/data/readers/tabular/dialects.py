@@ -1,6 +1,5 @@
 """How a CSV file is laid out, as DuckDB finds and then parses it."""
 
-import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -12,13 +11,14 @@ import duckdb
 from fsspec.implementations.memory import MemoryFileSystem
 
 from daskelm.data.readers.files import File
-from daskelm.data.readers.pieces import Piece, finish_record
+from daskelm.data.readers.pieces import Piece, record_end
 from daskelm.data.readers.request import Options
 from daskelm.data.readers.tabular import cells
 from daskelm.data.readers.tabular.tables import require_few_columns
 from daskelm.errors import InputError
 
 _SAMPLE_BYTES = 2**20
+_BLANK = b",;|\t\r\n "
 HEAD_BYTES = 2**22  # leaves room to finish the sample's last line
 _OFFLINE = {"threads": 1, "autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
@@ -30,6 +30,7 @@ class Dialect:
     skip_rows: int
     has_header: bool
     names: tuple[str, ...]
+    is_lined_up: bool = False  # with runs of spaces
 
     def scan(
         self, database: Any, path: str, *, from_start: bool, numbers: Collection[str] = ()
@@ -55,18 +56,39 @@ class Dialect:
         return f"c{spellings.index(spelling)}"
 
 
-def sample_of(content: bytes) -> bytes:
-    stream = io.BytesIO(content)
-    finish_record(stream, stream.read(_SAMPLE_BYTES))
-    return content[: stream.tell()]
+def tidied(content: bytes, *, is_lined_up: bool) -> bytes:
+    """DuckDB takes one kind of line end, one space between cells and none on a blank line."""
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if is_lined_up:
+        return b"\n".join(b" ".join(_words(line)) for line in content.split(b"\n"))
+    has_spaces = b" " in content and b" \n" in content
+    return re.sub(rb"\n +(?=\n)", b"\n", content) if has_spaces else content
+
+
+def sample_of(head: bytes, options: Options) -> bytes:
+    sample = head[: record_end(head[:HEAD_BYTES], _SAMPLE_BYTES, '"')]
+    return sample if len(sample) < len(head) else split_footer(head, options.skip_footer or 0)[0]
+
+
+def split_footer(content: bytes, n_lines: int) -> tuple[bytes, bytes]:
+    """The content before its last lines, and those. Blank lines at the end belong to neither."""
+    start = stop = record_end(content, len(content.rstrip(_BLANK)), None)
+    for _ in range(n_lines):
+        end = len(content[:start].rstrip(_BLANK))
+        line_feed = content.rfind(b"\n", 0, end)
+        start = max(line_feed, content.rfind(b"\r", line_feed + 1, end)) + 1
+    return content[:start], content[start:stop].strip(b"\r\n")
 
 
 def sniff(sample: bytes, file: File, options: Options) -> Dialect:
+    is_lined_up = options.separator in (None, " ") and _is_lined_up(sample, options)
+    sample = tidied(sample, is_lined_up=is_lined_up)
     require_few_columns(max(map(sample.partition(b"\n")[0].count, (b",", b";", b"\t"))))
     # DuckDB takes numbers with decimal commas for text, and so a first line of them for a header.
     is_numbers = re.match(rb"(?=.*\d,\d)(?=.*[;\t])[-\d,;\t \r]+\n", sample)
     given = {
-        "delim": options.separator or _steady_separator(sample),
+        "delim": " " if is_lined_up else options.separator or _steady_separator(sample),
         "skip": options.skip_rows,
         "header": False if is_numbers and options.header is None else options.header,
         "quote": '"',
@@ -99,7 +121,22 @@ def sniff(sample: bytes, file: File, options: Options) -> Dialect:
         )
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InputError(f"{file.name} has two columns named {repeated[0]!r}. Rename one.")
-    return replace(dialect, names=names, has_header=has_header)
+    return replace(dialect, names=names, has_header=has_header, is_lined_up=is_lined_up)
+
+
+def _words(line: bytes) -> list[bytes]:
+    return re.findall(rb'"(?:[^"]|"")*"|\S+', line) if b'"' in line else line.split()
+
+
+def _is_lined_up(sample: bytes, options: Options) -> bool:
+    """Whether spaces alone part the cells, and are not single ones around empty cells."""
+    lines = [line for line in sample.splitlines()[options.skip_rows :][:200] if line.strip()]
+    counts = {len(_words(line)) for line in lines}
+    if len(counts) != 1 or counts == {1}:
+        return False
+    if options.separator:
+        return any(b" ".join(_words(line)) != line for line in lines)
+    return not all(re.search(rb"[,;\t|]", line) for line in lines)
 
 
 def _steady_separator(sample: bytes) -> str | None:
@@ -116,13 +153,7 @@ def _steady_separator(sample: bytes) -> str | None:
 def database_with(content: bytes, piece: Piece) -> Iterator[tuple[Any, str]]:
     """DuckDB, and a path at which it finds the content."""
     memory, path = MemoryFileSystem(), f"memory://{uuid4().hex}"
-    content = content.replace(b"\r\n", b"\n") if b"\r" in content else content  # it takes one kind
-    memory.pipe_file(
-        path,
-        re.sub(rb"\n +(?=\n)", b"\n", content)
-        if b" " in content and b" \n" in content
-        else content,
-    )
+    memory.pipe_file(path, content)
     try:
         with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
             database.register_filesystem(memory)

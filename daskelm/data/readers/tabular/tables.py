@@ -1,7 +1,7 @@
 """What CSV and Parquet share: pieces of files as the partitions of a Dask DataFrame."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any, Literal, TypeAlias
@@ -14,11 +14,11 @@ import pyarrow as pa
 from daskelm.data.categories import spelling
 from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
+from daskelm.data.readers.tabular import hive
 from daskelm.errors import InputError
 
 # None leaves it to the file. A label is text that may look like a number; an id stays as written.
 ReadAs: TypeAlias = Literal["number", "date", "category", "label", "id"] | None
-Reader: TypeAlias = tuple[Callable[[Any], pa.Table], list[Any], Any]
 MAX_TABLE_COLUMNS = 20_000
 _NULLABLE = {pa.bool_(): pd.BooleanDtype()}
 
@@ -30,20 +30,39 @@ class Wanted:
     classes: tuple[str, ...] = ()  # the labels that a model knows
 
 
-class TableData(Data):
-    index_names: Sequence[str] = ()  # columns that are features only when asked for
+@dataclass(frozen=True)
+class Plan:
+    read: Callable[[Any], pa.Table]  # from a piece to the wanted columns
+    pieces: Sequence[Sequence[Any]]  # of each file
+    schema: Any
 
-    def __init__(self, files: list[File], names: list[str], options: Options) -> None:
+
+class TableData(Data):
+    """`keys` has the partition columns, each with a value for each file; by default, Hive's."""
+
+    def __init__(
+        self,
+        files: list[File],
+        names: list[str],
+        options: Options,
+        keys: Mapping[str, Any] | None = None,
+    ) -> None:
         require_few_columns(len(names))
-        self.files, self.names, self.options = files, names, options
+        self.files, self.options, self.keys_are_text = files, options, keys is None
+        keys = hive.partition_keys(files) if keys is None else keys
+        stored = {name.casefold() for name in names}
+        self.keys = {name: keys[name] for name in keys if name.casefold() not in stored}
+        self.names = [*names, *self.keys]
+        # These are features only when asked for.
+        self.optional_names = hive.keys_named_by_the_user(files) & {*self.keys}
 
     @abstractmethod
-    def reader(self, wanted: Sequence[Wanted], request: Request) -> Reader:
-        """A function from a piece to those columns, the pieces, and the Arrow schema."""
+    def plan(self, wanted: Sequence[Wanted], request: Request) -> Plan:
+        """How to read columns that the files hold."""
 
     def select(self, request: Request) -> dict[str, Any]:
         expected, categorical = request.expected, self.resolved(self.options.categorical)
-        labels = request.chosen([name for name in self.names if name not in self.index_names])
+        labels = request.chosen([name for name in self.names if name not in self.optional_names])
         if expected and expected.names and request.features is None:
             labels = [*expected.names]
         if not labels:
@@ -58,7 +77,7 @@ class TableData(Data):
             classes = request.classes if role == "y" else ()
             read_as: ReadAs = "label" if classes or {*names} & {*categorical} else None
             wanted += [Wanted(name, "id" if role == "ids" else read_as, classes) for name in names]
-        read, pieces, schema = self.reader(wanted, request)
+        read, pieces, schema = self._with_keys(wanted, request)
         stamp = sha256(repr([read, pieces, wanted, self.options]).encode()).hexdigest()
         convert = FileReader(read, tuple(wanted), self.options, stamp, _Versions(self.files))
         meta = convert.frame(schema.empty_table())
@@ -72,6 +91,43 @@ class TableData(Data):
             else:
                 selected[role] = frame[keys].rename(columns=dict(zip(keys, names, strict=True)))
         return selected
+
+    def _with_keys(self, wanted: Sequence[Wanted], request: Request) -> tuple[Any, list[Any], Any]:
+        """A function from a piece to all the columns, the pieces, and the Arrow schema."""
+        keys = {p: self._key(column) for p, column in enumerate(wanted) if column.name in self.keys}
+        stored = [column for column in wanted if column.name not in self.keys]
+        plan = self.plan(stored or [Wanted(self.names[0], "id")], request)  # which counts the rows
+        pieces = [
+            (piece, {place: values[index].as_py() for place, values in keys.items()})
+            for index, of_file in enumerate(plan.pieces)
+            for piece in of_file
+        ]
+        fields = [*plan.schema][: len(stored)]
+        for place, values in keys.items():
+            fields.insert(place, pa.field(wanted[place].name, values.type))
+        return _WithKeys(plan.read, pa.schema(fields)), pieces, pa.schema(fields)
+
+    def _key(self, column: Wanted) -> Any:
+        stays = not self.keys_are_text or column.read_as in ("category", "label", "id")
+        return self.keys[column.name] if stays else hive.typed(self.keys[column.name])
+
+
+@dataclass(frozen=True)
+class _WithKeys:
+    read: Callable[[Any], pa.Table]
+    schema: Any
+
+    def __call__(self, job: tuple[Any, Mapping[int, Any]]) -> pa.Table:
+        piece, keys = job
+        table = self.read(piece)
+        stored = iter(table.columns)
+        columns = [
+            pa.repeat(pa.scalar(keys[place], field.type), len(table))
+            if place in keys
+            else next(stored)
+            for place, field in enumerate(self.schema)
+        ]
+        return pa.table(columns, names=self.schema.names)
 
 
 @dataclass(frozen=True)
@@ -109,14 +165,17 @@ class FileReader:
         frame = table.to_pandas(use_threads=False, date_as_object=False, types_mapper=_NULLABLE.get)
         marks = [*self.options.missing, *self.options.missing_numbers]
         for key, column in zip(keys, self.wanted, strict=True):
+            is_marked = frame[key].isin(marks) if marks else None
+            if column.read_as in ("category", "label", "id") and pa.types.is_integer(
+                table[key].type
+            ):
+                frame[key] = pd.arrays.ArrowExtensionArray(table[key])  # gaps would make floats
             if marks and column.read_as != "id":
-                frame[key] = frame[key].mask(frame[key].isin(marks))
+                frame[key] = frame[key].mask(is_marked)
             if column.read_as == "category":
                 frame[key] = frame[key].astype("category")
             elif column.classes:
                 frame[key] = _as_classes(frame[key], column.classes)
-            elif column.read_as in ("label", "id") and pa.types.is_integer(table[key].type):
-                frame[key] = pd.arrays.ArrowExtensionArray(table[key])  # gaps would make floats
         return frame
 
 

@@ -1,0 +1,44 @@
+"""The last line of a spreadsheet often totals the others. Learned as a row, it ruins the fit."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+
+from daskelm.data.readers.files import File
+from daskelm.errors import InputError
+
+_LABEL = re.compile(
+    rb"""(?:^|[,;\t|])[ "]*((?:grand |sub)?(?:totale?s?|summ?e?|gesamt|average|mean):?)"""
+    rb"""(?=[ "]*(?:[,;\t|]|$)| +[-\d])""",
+    re.IGNORECASE,
+)
+_FEWEST_TERMS = 5  # of a sum that is unlikely to be chance
+
+
+def require_no_total_label(earlier: bytes, last_line: bytes, file: File) -> None:
+    """A word that earlier rows have too is one of the column's categories."""
+    found = _LABEL.search(last_line)
+    if found and earlier and not re.search(rb"\b%s\b" % found[1].rstrip(b":"), earlier):
+        raise _totals(file, f"is labelled {found[1].decode()!r}")
+
+
+def require_no_sums(table: pa.Table, file: File) -> None:
+    """For a whole file, in which a total has no label, or one in any language."""
+    columns = (column for column in table.columns if column.type == pa.float64())
+    filled = [column for column in columns if len(column) and column[-1].is_valid]
+    n_sums = 0
+    for values in (column.to_numpy() for column in filled):
+        terms, last = np.nan_to_num(values[:-1], posinf=0, neginf=0), values[-1]
+        # A column that swings about zero could meet its own sum by chance.
+        if np.count_nonzero(terms) >= _FEWEST_TERMS and abs(last) > 2 * np.abs(terms).max():
+            n_sums += bool(np.isclose(terms.sum(), last, rtol=1e-3))
+    if n_sums and 2 * n_sums >= len(filled):
+        raise _totals(file, "holds the sums of their numbers")
+
+
+def _totals(file: File, sign: str) -> InputError:
+    return InputError(
+        f"The last line of {file.name} seems to total the others: it {sign}. Leave it out with "
+        "--skip-footer 1, or keep it as a row with --skip-footer 0."
+    )
