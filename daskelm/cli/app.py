@@ -8,6 +8,8 @@ import typer
 from daskelm import __version__
 from daskelm.cli import changing, creating, using
 from daskelm.cli.groups import with_groups
+from daskelm.cli.running.retrying import retrying
+from daskelm.cli.running.signals import unwinding_on_signals
 from daskelm.errors import DaskelmError
 
 app = typer.Typer(
@@ -21,7 +23,8 @@ app = typer.Typer(
 
 def main() -> None:
     try:
-        app()
+        with unwinding_on_signals():
+            app()
     except (DaskelmError, OSError) as error:
         sys.exit(f"Error: {error}")
 
@@ -39,11 +42,17 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    if sys.stderr.isatty() and "--help" not in sys.argv:
+    if "--help" in sys.argv:
+        return
+    if sys.stderr.isatty():
         from daskelm.engine.progress import displayed_by
         from daskelm.views.progress_bars import progress_bar
 
         context.with_resource(displayed_by(progress_bar))
+    else:
+        from daskelm.views.progress_log import progress_log
+
+        context.with_resource(progress_log())
 
 
 @app.command()
@@ -54,5 +63,6 @@ def demo() -> None:
     run(lambda arguments: app(arguments, standalone_mode=False))
 
 
-for _command in (creating.fit, *changing.COMMANDS, *using.COMMANDS):
-    app.command()(with_groups(_command))
+app.command()(with_groups(creating.fit))
+for _command in (*changing.COMMANDS, *using.COMMANDS):
+    app.command()(with_groups(retrying(_command)))

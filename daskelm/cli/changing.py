@@ -18,7 +18,7 @@ from daskelm.cli.options import (
     parse_ids,
     parse_numbers,
 )
-from daskelm.errors import InputError
+from daskelm.errors import InputError, StaleModelError
 
 if TYPE_CHECKING:
     from daskelm.handles.elm import ELM
@@ -142,4 +142,7 @@ def _rows(handle: "Handle", data: str | None, reading: Reading) -> dict[str, Any
 def _report(handle: "Handle") -> None:
     from daskelm.cli import printing
 
-    printing.print_change(handle)
+    try:
+        printing.print_change(handle)
+    except StaleModelError:  # which must not have the command run again
+        print("Done. Another writer has changed the model since.")

@@ -25,7 +25,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         }
         with ExitStack() as stack:
             if built.get("computing", Computing()) != Computing():
-                from daskelm.cli.clusters import running_on
+                from daskelm.cli.running.clusters import running_on
 
                 stack.enter_context(running_on(built["computing"]))
             command(**values, **built)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from typing import Any, Protocol, TypeAlias, TypeVar
 from uuid import uuid4
 
@@ -57,7 +58,7 @@ class Effort:
 @dataclass(frozen=True)
 class Graph:
     tasks: dict[Any, Any]
-    leaves: dict[str, Share]
+    leaves: dict[str, Share]  # each gives its result and the rows that it has read
     root: str
 
 
@@ -123,7 +124,9 @@ def _graph(job: Job[R], source: Source, shares: Sequence[Share], advance: Advanc
         tasks[key] = Task(key, _merge, TaskRef(job_key), *map(TaskRef, halves))
         return key
 
-    return Graph(tasks, leaves, merge([*leaves]))
+    root = f"result-{token}"
+    tasks[root] = Task(root, itemgetter(0), TaskRef(merge([*leaves])))
+    return Graph(tasks, leaves, root)
 
 
 def _source_graph(source: Source, keys: list[Any]) -> dict[Any, Any]:
@@ -141,10 +144,17 @@ class _Leaf:
     share: Share
     advance: Advance | None
 
-    def __call__(self, job: Job[R], *blocks: HostArray) -> R:
+    def __call__(self, job: Job[R], *blocks: HostArray) -> tuple[R, int]:
+        counts: list[int] = []
+
+        def advance(n_rows: int) -> None:
+            counts.append(n_rows)
+            if self.advance:
+                self.advance(n_rows)
+
         with one_blas_thread():
-            return job.run(chunks_of(self.share, blocks, self.advance))
+            return job.run(chunks_of(self.share, blocks, advance)), sum(counts)
 
 
-def _merge(job: Job[R], first: R, second: R) -> R:
-    return job.merge(first, second)
+def _merge(job: Job[R], first: tuple[R, int], second: tuple[R, int]) -> tuple[R, int]:
+    return job.merge(first[0], second[0]), first[1] + second[1]

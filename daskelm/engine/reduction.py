@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import dask.threaded
@@ -15,6 +16,7 @@ from daskelm.data.containers.recognition import is_instance
 from daskelm.data.source import Source
 from daskelm.engine.graphs import Effort, Graph, Job, chunks_of, graphs_for
 from daskelm.engine.progress import Advance, track
+from daskelm.engine.watching import watching
 from daskelm.linalg.threads import thread_count, thread_pool
 
 R = TypeVar("R")
@@ -37,7 +39,7 @@ def parallelism() -> int:
 
 def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = None) -> R:
     effort = effort or Effort()
-    with track(label, source.n_rows) as advance:
+    with track(label, source.n_rows, len(source.parts)) as advance:
         scheduler = None if source.in_memory or not source.parts else get_scheduler()
         if scheduler is None or scheduler is dask.threaded.get:
             if len(source.parts) <= 1 and not any(part.chunk_keys for part in source.parts):
@@ -105,23 +107,20 @@ def _run_on_cluster(client: Any, advance: Advance, graph: Graph) -> Any:
 
     # Futures on small markers, not on the leaves, let the cluster release partial results.
     markers = {f"done-{leaf}": leaf for leaf in graph.leaves}
-    tasks = graph.tasks | {m: Task(m, _discard, TaskRef(leaf)) for m, leaf in markers.items()}
+    tasks = graph.tasks | {m: Task(m, itemgetter(1), TaskRef(leaf)) for m, leaf in markers.items()}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")  # it is the weights
         result, *futures = client.get(tasks, [graph.root, *markers], sync=False)
     pending = set(futures)
     try:
-        for marker in as_completed(futures):
-            if marker.status in ("error", "cancelled"):
-                wait(pending)  # let tasks that write finish before the caller cleans up
-                break
-            advance(sum(part.n_rows or 0 for _, part in graph.leaves[markers[marker.key]]))
-            pending.remove(marker)
-            marker.release()  # or losing its worker would have its task run again
-        return result.result()
+        with watching(client):
+            for marker, n_rows in as_completed(futures, with_results=True, raise_errors=False):
+                if marker.status in ("error", "cancelled"):
+                    wait(pending)  # let tasks that write finish before the caller cleans up
+                    break
+                advance(n_rows)
+                pending.remove(marker)
+                marker.release()  # or losing its worker would have its task run again
+            return result.result()
     finally:
         client.cancel([result, *pending])
-
-
-def _discard(_: object) -> None:
-    return None

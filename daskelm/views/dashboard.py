@@ -138,7 +138,7 @@ class Dashboard:
         )
 
     @contextmanager
-    def _following(self, label: str, n_rows: int | None) -> Iterator[Advance]:
+    def _following(self, label: str, n_rows: int | None, n_parts: int | None) -> Iterator[Advance]:
         start, done = time.perf_counter(), list[int]()
 
         def advance(rows: int) -> None:

@@ -1,71 +1,119 @@
-"""The commands on a real Slurm, through dask-jobqueue. Run by `make test-slurm`."""
+"""The commands on a real Slurm with two nodes. Run by `make test-slurm`."""
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
 
 import numpy as np
-import psutil
+import pandas as pd
 import pytest
 
 from daskelm import ELMRegressor, load
 from datasets import synthetic
 
 pytestmark = pytest.mark.slurm
-CONFIGURATION = {
-    "jobqueue": {
-        "slurm": {
-            "cores": 1,
-            "memory": "1500MB",
-            "scheduler-options": {"host": "127.0.0.1"},
-            "worker-extra-args": ["--host", "127.0.0.1"],
-        }
-    },
-    "daskelm": {"checkpoint-seconds": 0.2},
-}
 
 
-def running_jobs():
-    return subprocess.check_output(["squeue", "-h", "-t", "R", "-o", "%i"], text=True).split()
+@pytest.fixture
+def start(tmp_path):
+    """Starts a command on two workers, in a folder whose name needs quoting."""
+    (folder := tmp_path / "my runs").mkdir()
+    started = []
+
+    def start(line, **settings):
+        job = {"cores": 1, "memory": "1500MB", "interface": "lan"} | settings
+        configuration = {"jobqueue": {"slurm": job}, "daskelm": {"checkpoint-seconds": 0.2}}
+        (tmp_path / "dask.yaml").write_text(json.dumps(configuration))
+        command = [sys.executable, "-m", "daskelm", *line.split(), "--cluster=slurm", "--workers=2"]
+        environment = os.environ | {"DASK_CONFIG": str(tmp_path / "dask.yaml")}
+        started.append(
+            subprocess.Popen(
+                command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
+            )
+        )
+        return started[-1]
+
+    yield start
+    for command in started:
+        command.terminate()
+        command.wait()
+    assert not [*folder.glob(".daskelm-*")]
+    wait_until(lambda: not jobs("all"))
 
 
-def wait_until(condition, command):
+@pytest.fixture
+def small_fit(tmp_path, store):
+    synthetic.write(tmp_path / "small.zarr", 1000, 3)
+    return f"fit {tmp_path}/small.zarr --target y --model {store} --nodes 8"
+
+
+def output_of(line):
+    return subprocess.check_output(line.split(), text=True)
+
+
+def jobs(state="running"):
+    """Each one's node, by its id."""
+    states = "pending,running,completing" if state == "all" else state
+    lines = output_of(f"squeue --noheader --states={states} --format=%i,%N").split()
+    return dict(line.split(",") for line in lines)
+
+
+def wait_until(condition, command=None):
     deadline = time.monotonic() + 180
     while not condition():
-        assert command.poll() is None
+        assert not command or command.poll() is None, command.stderr.read()
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
 
-def test_cancelling_a_job_halfway_changes_nothing(tmp_path, store):
-    group = synthetic.write(tmp_path / "data.zarr", 2_000_000, 30)
-    (tmp_path / "jobqueue.yaml").write_text(json.dumps(CONFIGURATION))
-    environment = os.environ | {"DASK_CONFIG": str(tmp_path / "jobqueue.yaml")}
-    for line in (
-        f"fit data.zarr --target y --model {store} --nodes 512 --alpha 1 --precision float64",
-        f"add-nodes {store} 256",
-    ):
-        arguments = [*line.split(), "--cluster", "slurm", "--workers", "2"]
-        with subprocess.Popen(
-            [sys.executable, "-m", "daskelm", *arguments], cwd=tmp_path, env=environment
-        ) as command:
-            wait_until(lambda: len([*store.glob("scratch/0*")]) >= 3, command)
-            listeners = [c for c in psutil.net_connections() if c.status == "LISTEN"]
-            assert all(c.laddr.ip.startswith("127.") for c in listeners if is_python(c.pid))
-            jobs = running_jobs()
-            script = subprocess.check_output(["scontrol", "write", "batch_script", jobs[0], "-"])
-            assert b"tls://127.0.0.1" in script
-            subprocess.run(["scancel", "--signal=KILL", "--full", jobs[0]], check=True)
-            assert command.poll() is None
-        assert command.returncode == 0
-    expected = ELMRegressor(768, alpha=1.0, precision="float64").fit(group["X"], group["y"])
-    model, x = load(store), group["X"][:1000]
-    assert model.n_samples_seen_ == 2_000_000
-    np.testing.assert_allclose(model.predict(x), expected.predict(x), atol=1e-7)
-    assert not [*tmp_path.glob(".daskelm-*")]
+def finish(command, code=0):
+    errors = command.communicate(timeout=180)[1]
+    assert (command.returncode, "Traceback" in errors) == (code, False), errors
+    return errors
 
 
-def is_python(pid):
-    return pid is not None and "python" in psutil.Process(pid).name()
+def test_work_spans_both_nodes_and_outlives_a_killed_job(start, tmp_path, store):
+    group = synthetic.write(data := tmp_path / "data.zarr", 1_000_000, 30)
+    options = "--nodes 512 --init random --alpha 1 --precision float64"
+    command = start(f"fit {data} --target y --model {store} {options}")
+    wait_until(lambda: len(jobs()) == 2 and len([*store.glob("scratch/0*")]) >= 3, command)
+    running = jobs()
+    assert {*running.values()} == {"node1", "node2"}
+    for job in running:
+        assert "tls://10.0.0.10" in output_of(f"scontrol write batch_script {job} -")
+        listening = output_of(f"srun --overlap --jobid={job} ss --listening --tcp --processes")
+        addresses = [line.split()[3] for line in listening.splitlines() if "python" in line]
+        # The nanny and the worker, which both demand TLS.
+        assert sum(not address.startswith("127.") for address in addresses) == 2
+    output_of(f"scancel --signal=KILL --full {job}")
+    assert command.poll() is None
+    finish(command)
+    finish(start(f"predict {store} {data} --output {tmp_path}/out.parquet"))
+
+    expected = ELMRegressor(512, init="random", alpha=1.0, precision="float64")
+    expected.fit(group["X"], group["y"])
+    assert load(store).n_samples_seen_ == 1_000_000
+    written = pd.read_parquet(tmp_path / "out.parquet")["prediction"]
+    np.testing.assert_allclose(written[-1000:], expected.predict(group["X"][-1000:]), atol=1e-7)
+
+
+def test_sigterm_leaves_no_job_and_no_key(start, small_fit):
+    command = start(small_fit, **{"job-extra-directives": ["--hold"]})
+    assert "2 job(s) are queued" in command.stderr.readline()
+    command.send_signal(signal.SIGTERM)
+    finish(command, 128 + signal.SIGTERM)
+    assert not jobs("all")
+
+
+def test_when_every_job_fails_the_command_points_to_their_logs(start, small_fit, tmp_path):
+    errors = finish(start(small_fit, **{"job-script-prologue": ["echo no module; exit 1"]}), 1)
+    assert "Every job has ended" in errors
+    (name,) = [word for word in errors.split() if word.startswith("slurm-")]
+    assert "no module" in (tmp_path / "my runs" / name.rstrip(".")).read_text()
+
+
+def test_a_refused_job_ends_the_command(start, small_fit):
+    assert "invalid partition" in finish(start(small_fit, queue="nowhere"), 1)

@@ -14,8 +14,8 @@ from dask.utils import key_split
 from distributed import get_task_stream
 
 from daskelm import ELMClassifier, ELMRegressor, load
-from daskelm.cli.clusters import running_on
 from daskelm.cli.options import Computing
+from daskelm.cli.running.clusters import running_on
 from daskelm.data.containers import chunking
 from daskelm.engine import graphs
 from daskelm.errors import InputError

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import dask
@@ -12,10 +10,9 @@ from dask.system import CPU_COUNT
 from dask.utils import parse_bytes
 
 from daskelm.cli.options import Computing
-from daskelm.errors import InputError, require_extra
+from daskelm.engine.watching import watching
+from daskelm.errors import InputError
 
-QUEUES = {"slurm": "SLURMCluster", "pbs": "PBSCluster", "sge": "SGECluster", "lsf": "LSFCluster"}
-_PRIVATE = "127.0.0.1:0"
 # Dask's default has workers return each freed tile to the system, and fault the next one in.
 _REUSE_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
@@ -34,16 +31,21 @@ def running_on(options: Computing) -> Iterator[Any]:
             return
         from distributed import Client
 
-        target = options.scheduler
+        from daskelm.cli.running.queues import Queue
+
+        target: Any = options.scheduler
+        queue = Queue(options.cluster) if options.cluster else None
         if target is None:
             fewest, most = _worker_range(options.workers or "1")
-            if options.cluster:
-                target = stack.enter_context(_queue(options.cluster, limit, stack))
+            if queue:
+                target = stack.enter_context(queue.cluster(limit))
             else:
                 stack.enter_context(dask.config.set(_REUSE_MEMORY))
                 target = stack.enter_context(_local(fewest, most, limit))
             target.scale(most) if fewest == most else target.adapt(minimum=fewest, maximum=most)
-        yield stack.enter_context(Client(target))
+        client = stack.enter_context(Client(target))
+        with watching(client, queue.outlook if queue else str):
+            yield client
 
 
 def _local(fewest: int, most: int, limit: int | None) -> Any:
@@ -54,42 +56,7 @@ def _local(fewest: int, most: int, limit: int | None) -> Any:
         threads_per_worker=max(1, CPU_COUNT // most),
         memory_limit=limit or 1 / most,
         host="127.0.0.1",
-        dashboard_address=_PRIVATE,
-    )
-
-
-def _queue(name: str, limit: int | None, stack: ExitStack) -> Any:
-    if name not in QUEUES:
-        raise InputError(f"--cluster must be one of {', '.join(QUEUES)}, not {name!r}.")
-    kind = getattr(require_extra("dask_jobqueue", "jobqueue"), QUEUES[name])
-    require_extra("cryptography", "jobqueue")
-
-    def configured(key: str) -> Any:
-        return dask.config.get(f"jobqueue.{name}.{key}", None)
-
-    if not (configured("cores") and (limit or configured("memory"))):
-        raise InputError(
-            f"Say how large a job is: set jobqueue.{name}.cores and jobqueue.{name}.memory in "
-            "~/.config/dask/jobqueue.yaml, with your queue and account."
-        )
-    # The jobs read their TLS keys from here, so it must be on a shared file system.
-    parent = configured("shared-temp-directory") or Path.cwd()
-    keys = stack.enter_context(TemporaryDirectory(prefix=".daskelm-", dir=parent))
-    return kind(
-        security=True,
-        shared_temp_directory=keys,
-        scheduler_options={"dashboard_address": _PRIVATE} | (configured("scheduler-options") or {}),
-        worker_extra_args=[
-            "--dashboard-address",
-            _PRIVATE,
-            *(configured("worker-extra-args") or ()),
-        ],
-        **{
-            "memory": f"{limit * (configured('processes') or 1)}B",
-            "processes": configured("processes") or 1,
-        }
-        if limit
-        else {},
+        dashboard_address="127.0.0.1:0",
     )
 
 

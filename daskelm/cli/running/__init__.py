@@ -1,0 +1,1 @@
+"""What surrounds a command: its cluster, its retries and its signals."""
