@@ -219,7 +219,8 @@ def _variables(data: Any, expected: Columns | None) -> Mapping[Any, Any]:
     if expected and expected.names:
         names = variables_behind(expected.names, data.variables)
     else:
-        fields = [name for name in data.data_vars if name not in grid_variables(data)]
+        descriptive = grid_variables(data)
+        fields = [name for name in data.data_vars if name not in descriptive]
         names = data.attrs.get(FEATURES) or fields or [*data.coords]
     if missing := [n for n in names if n not in data.variables and not is_time_part(data, n)]:
         raise InputError(f"X has no variable {missing[0]!r}. Features are matched by name.")

@@ -67,9 +67,8 @@ def _piece(
     data: xr.Dataset, names: Sequence[str], decode: Callable[[xr.Variable], xr.Variable]
 ) -> xr.Dataset:
     """Decoded now, since each file has its own packing and its own fill."""
-    whole = with_bounds(xr.Dataset(coords=data.coords, attrs=data.attrs), data)
-    piece = whole.drop_vars(names, errors="ignore")
-    return piece.assign({name: decode(data[name].variable) for name in names})
+    piece = with_bounds(data.drop_vars(data.data_vars), data).drop_vars(names, errors="ignore")
+    return piece.assign({name: decode(data.variables[name]) for name in names})
 
 
 def _combined(pieces: Pieces) -> xr.Dataset:
@@ -94,7 +93,7 @@ def _combined(pieces: Pieces) -> xr.Dataset:
     datasets = datasets if is_table and largest.ndim != 2 else _without_copies(pieces, varying)
     if len(datasets) == 1:
         return first
-    lazy = [data.assign({n: chunked(v.variable) for n, v in data.items()}) for data in datasets]
+    lazy = [data.assign({n: chunked(data.variables[n]) for n in data}) for data in datasets]
     try:
         if not varying:
             return xr.concat(lazy, largest.dims[0], **rules)

@@ -8,7 +8,7 @@ import xarray as xr
 
 BARE = "daskelm_bare"  # an attribute of plain arrays, to which no convention applies
 # Attributes that name variables which describe a grid, and are not data on it.
-_REFERENCES = "bounds", "climatology", "edges", "grid_mapping", "cell_measures", "formula_terms"
+_REFERENCES = "bounds", "climatology", "edges", "grid_mapping", "cell_measures"
 
 
 def attribute(variable: Any, name: str) -> str:
@@ -47,21 +47,22 @@ def bounds_name(coordinate: Any) -> str:
 
 def with_bounds(data: xr.Dataset, source: xr.Dataset) -> xr.Dataset:
     """With the bounds and the map projection that its variables name, as coordinates."""
-    names = {bounds_name(coordinate) for coordinate in data.coords.values()}
-    names |= {attribute(variable, "grid_mapping") for variable in source.data_vars.values()}
+    names = {bounds_name(data.variables[name]) for name in data.coords}
+    names |= {attribute(variable, "grid_mapping") for variable in source.variables.values()}
     new = names & {*source.variables} - {*data.variables}
     return data.assign_coords({name: source.variables[name] for name in sorted(new)})
 
 
 def grid_variables(dataset: xr.Dataset) -> set[str]:
-    """The names of cell bounds, cell areas, map projections and terms of vertical coordinates."""
-    texts = (attribute(v, name) for v in dataset.variables.values() for name in _REFERENCES)
-    names = {word for text in texts for word in text.split()}
+    """The names that it gives for cell bounds, cell areas, projections and terms of levels."""
+    variables = dataset.variables
+
+    def named(key: str) -> set[str]:
+        return {word for v in variables.values() for word in attribute(v, key).split()}
+
     # Surface pressure is a term of hybrid levels, and yet a field like any other.
-    terms = {w for v in dataset.variables.values() for w in attribute(v, "formula_terms").split()}
-    return {n for n in names & {*dataset.variables} if n not in terms or dataset[n].ndim < 2} | {
-        name for name in terms & {*dataset.variables} if name.endswith(("_bnds", "_bounds"))
-    }
+    terms = {n for n in named("formula_terms") if n in variables and variables[n].ndim < 3}
+    return terms.union(*map(named, _REFERENCES))
 
 
 def _is_angle(variable: xr.DataArray, direction: str, names: tuple[str, ...]) -> bool:

@@ -62,6 +62,7 @@ class Blocks:
         for dim, size in reversed([*sizes.items()]):
             unit = int(np.max(stored.get(dim, 1))) or 1
             step = max(1, rows // unit * unit or (unit if unit <= 2 * rows else rows))
+            step = unit if dim in largest.chunksizes and unit < step <= 4 * unit else step
             lengths = largest.chunksizes.get(dim) if step == unit else None  # ragged, across files
             lengths = lengths or da.core.normalize_chunks(min(step, size) or 1, (size,))[0]
             chunks = {dim: lengths} | chunks
@@ -118,6 +119,10 @@ def chunked(variable: xr.Variable) -> xr.Variable:
     """As a Dask array, in parts that are whole chunks of its file or else runs of whole maps."""
     if variable.chunks is not None or not variable.size or not variable.ndim:
         return variable
+    if variable.nbytes <= PART_BYTES:
+        return variable.to_base_variable().chunk(
+            -1, inline_array=True, from_array_kwargs=_any_name()
+        )
     stored = variable.encoding.get("preferred_chunks") or {variable.dims[0]: 1}
     lengths = da.core.normalize_chunks(
         "auto",
