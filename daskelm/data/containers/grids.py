@@ -26,6 +26,7 @@ from daskelm.linalg.arrays import Floats, HostArray
 
 FEATURES = "daskelm_features"  # an attribute that lists them, coordinates included
 CODES = "daskelm_codes"  # an attribute that lists variables whose numbers are categories
+GAPS = "daskelm_gaps"  # an attribute: whether plain arrays may have NaN, which masks a row
 _USUAL_FEATURE_DIMS = ("feature", "variable", "band")
 
 
@@ -86,7 +87,7 @@ def grid_features(
     # Land has a latitude and a time too, so coordinates do not make a cell one to predict.
     is_data = np.array([name is None or name in data.data_vars for name in variables])
     one_of = tuple(np.flatnonzero(is_data[owners]).tolist()) if follows_cf else None
-    check = Check(columns, "refuse" if is_bare else "mask", one_of=one_of)
+    check = Check(columns, "mask" if data.attrs.get(GAPS, True) else "refuse", one_of=one_of)
     return _GridFeatures(grid.matrix(Blocks.of(grid.sizes, views)), check, grid)
 
 

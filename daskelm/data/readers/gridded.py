@@ -10,7 +10,7 @@ import xarray as xr
 import zarr
 
 from daskelm.data.containers.chunking import as_dask, most_rows, row_bytes
-from daskelm.data.containers.grids import CODES, FEATURES, variables_behind
+from daskelm.data.containers.grids import CODES, FEATURES, GAPS, variables_behind
 from daskelm.data.containers.recognition import is_zarr
 from daskelm.data.containers.zarr_sources import source_store
 from daskelm.data.grids import axes, derived
@@ -21,8 +21,6 @@ from daskelm.data.grids.target_arrays import as_target
 from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.errors import InputError
-
-_PLAIN = "daskelm_plain"  # an attribute of a dataset whose dimensions have no names of their own
 
 
 class GridData(Data):
@@ -65,17 +63,17 @@ class GridData(Data):
         for role, wanted in request.others.items():
             found[role] = self._others(role, wanted, home)
         rows = self.archive.sample(_stem([*targets, *names][0], self.names))
-        if is_plain := rows.attrs.get(_PLAIN, False):  # arrays as long as this one share its rows
+        if is_plain := rows.attrs.get(BARE, False):  # arrays as long as this one share its rows
             dim = rows[[*targets, *names][0]].dims[0]
             found = {
                 role: d.rename({dim: "row"}) if dim in d.dims else d for role, d in found.items()
             }
         if len(known) == len(names) and {*known}.isdisjoint(names):  # such as X_test for X_train
             found["X"], names = found["X"].rename(dict(zip(names, known, strict=True))), known
-        is_bare = is_plain and rows.attrs[BARE] and not self.options.missing_numbers
+        has_gaps = not is_plain or rows.attrs[GAPS] or bool(self.options.missing_numbers)
         codes = self.resolved(self.options.categorical)
         history = {"history": x.attrs["history"]} if "history" in x.attrs else {}
-        found["X"].attrs = {FEATURES: names, CODES: codes, BARE: is_bare} | history
+        found["X"].attrs = {FEATURES: names, CODES: codes, BARE: is_plain, GAPS: has_gaps} | history
         if is_plain and targets:
             found["y"] = found["y"].assign_attrs({BARE: True})
         return found
@@ -163,7 +161,7 @@ def open_groups(files: list[File], options: Options) -> GridData:
             datasets[name] = opener(file)
         except (OSError, ValueError) as error:
             raise InputError(f"{name} cannot be read as {kind}: {error}") from None
-    if len(files) > 1 and all(data.attrs.get(_PLAIN) for data in datasets.values()):
+    if len(files) > 1 and all(data.attrs.get(BARE) for data in datasets.values()):
         return GridData(_end_to_end(datasets), options)
     return GridData(datasets, options)
 
@@ -205,7 +203,7 @@ def _plain(arrays: dict[str, Any]) -> xr.Dataset:
         variable.encoding = {"dtype": array.dtype} if attrs else {}
         variables[name] = masked(variable) if attrs else variable
     has_gaps = any(key in array.attrs for array in arrays.values() for key in (*FILLS, *RANGES))
-    return xr.Dataset(variables, attrs={_PLAIN: True, BARE: not has_gaps})
+    return xr.Dataset(variables, attrs={BARE: True, GAPS: has_gaps})
 
 
 def _plain_dims(name: Any, array: Any) -> tuple[str, ...]:
@@ -223,5 +221,5 @@ def _end_to_end(files: dict[str, xr.Dataset]) -> xr.Dataset:
             raise InputError(f"The rows of {name!r} have different shapes in {[*holders][:5]}.")
         values = da.concatenate([array.data for array in holders.values()])
         variables[name] = xr.Variable(_plain_dims(name, values), values, {BARE: True})
-    is_bare = all(data.attrs[BARE] for data in files.values())
-    return xr.Dataset(variables, attrs={_PLAIN: True, BARE: is_bare})
+    has_gaps = any(data.attrs[GAPS] for data in files.values())
+    return xr.Dataset(variables, attrs={BARE: True, GAPS: has_gaps})
