@@ -11,7 +11,7 @@ from daskelm.handles.types import PathLike
 from daskelm.linalg.backends.devices import backend_for
 from daskelm.model.settings import checked_choice
 from daskelm.persistence import saving
-from daskelm.store.folders import folder_at
+from daskelm.store.folders import Archive, folder_at
 
 H = TypeVar("H", bound=Handle)
 Learner = ELM | MLP
@@ -57,7 +57,9 @@ def open_handle(path: PathLike, mode: str = "r", *, device: str = "cpu") -> Lear
 
 def open_as(make: Callable[[str, dict[str, Any]], H], path: PathLike, mode: str, device: Any) -> H:
     writes = checked_choice(mode, "mode", ["r", "r+"]) == "r+"
-    stored = saving.open_latest(folder_at(path), backend_for(device))
+    if isinstance(root := folder_at(path), Archive) and writes:
+        root.refuse_change()
+    stored = saving.open_latest(root, backend_for(device))
     handle = make(stored.estimator["class"], parameters.decoded(stored.estimator["parameters"]))
     if hasattr(handle, "device"):
         handle.device = device

@@ -133,24 +133,29 @@ def updating(base: Commit) -> Iterator[Transaction]:
         yield transaction
 
 
-@contextmanager
-def creating(root: Folder, *, overwrite: bool) -> Iterator[Transaction]:
-    """A transaction for a new model. An old one stays whole until the commit replaces it."""
-    is_new, names = not root.exists(), root.names()
+def require_free(root: Folder, *, overwrite: bool) -> int:
+    """Raise unless a new model may be made here. Gives the generation that it would replace."""
+    names = root.names()  # before the mark is read, since a rival may be making a store here
     if is_store(root):
-        if latest_generation(root) and not overwrite:
+        if (generation := latest_generation(root)) and not overwrite:
             raise StoreExistsError(
                 f"{root} already holds a model. Choose another path, or replace it with "
                 "overwrite=True (--overwrite)."
             )
-        generation = latest_generation(root) + 1 if overwrite else 1
-    elif root.is_file() or not all(re.search(r"[0-9a-f]{32}\.partial$", name) for name in names):
+        return generation
+    if root.is_file() or not all(re.search(r"[0-9a-f]{32}\.partial$", name) for name in names):
         raise StoreExistsError(
             f"{root} exists and is not a daskelm model, so it is never overwritten. "
             "Choose another path."
         )
-    else:
-        generation = 1
+    return 0
+
+
+@contextmanager
+def creating(root: Folder, *, overwrite: bool) -> Iterator[Transaction]:
+    """A transaction for a new model. An old one stays whole until the commit replaces it."""
+    is_new = not root.exists()
+    generation = require_free(root, overwrite=overwrite) + 1
     try:
         root.require_commits()
         with _cleaning_up(Transaction(root, generation, ())) as transaction:

@@ -1,23 +1,25 @@
-"""Where a store lies: a folder on a file system, or a prefix on S3."""
+"""Where a store lies: a folder on a file system, a prefix on S3, or a ZIP file on either."""
 
 import errno
 import os
 import shutil
 import sys
 import time
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 from uuid import uuid4
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from daskelm.data.filesystems import file_system
-from daskelm.errors import InputError, StoreError, require_no_secret
+from daskelm.errors import DamagedStoreError, InputError, StoreError, require_no_secret
 from daskelm.linalg.arrays import HostArray
 
 # Windows' "incorrect function" and "not supported" both become EINVAL. On macOS alone, ENOTSUP
@@ -67,6 +69,10 @@ class Folder(ABC):
     @abstractmethod
     def free_bytes(self) -> float: ...
 
+    def copy_from(self, source: "Folder", source_key: str, key: str) -> None:
+        """Like `write`, with the content of a file that never changes."""
+        self.write(key, source.read(source_key).data)
+
     def require_commits(self) -> None:
         """Raise unless `create` tells the loser of a race."""
         probe = f"{uuid4().hex}.partial"
@@ -85,14 +91,18 @@ def folder_at(location: str | os.PathLike[str]) -> Folder:
     text = os.fspath(location)
     require_no_secret(text)
     protocol, is_url, path = text.partition("://")
+    folder: Folder
     if not is_url or protocol == "file":
-        return LocalFolder(Path(path if is_url else text).expanduser().resolve())
-    if protocol not in ("s3", "s3a"):
+        folder = LocalFolder(Path(path if is_url else text).expanduser().resolve())
+    elif protocol in ("s3", "s3a"):
+        folder = S3Folder(path.strip("/"))
+    else:
         raise InputError(
             f"A store cannot be on {protocol}://, which has no atomic commit that daskelm can use. "
             "Use a folder, or s3://."
         )
-    return S3Folder(path.strip("/"))
+    is_archive = text.lower().endswith(".zip") and (folder.is_file() or not folder.exists())
+    return Archive(str(folder)) if is_archive else folder
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,15 @@ class LocalFolder(Folder):
             file.writelines(contents)
             file.flush()
             os.fsync(file.fileno())
+
+    def copy_from(self, source: Folder, source_key: str, key: str) -> None:
+        if isinstance(source, LocalFolder):
+            (self.path / key).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):  # a retried task must not write through its own link
+                (self.path / key).unlink()
+            with suppress(OSError):  # as between file systems, or for another user's file
+                return os.link(source.path / source_key, self.path / key)
+        return super().copy_from(source, source_key, key)
 
     def create(self, key: str, content: bytes) -> None:
         draft, parent = f"{key}.{uuid4().hex}.partial", key.rpartition("/")[0] or "."
@@ -189,6 +208,12 @@ class S3Folder(Folder):
         with self._at(key) as path:
             self.system.pipe_file(path, b"".join(contents))
 
+    def copy_from(self, source: Folder, source_key: str, key: str) -> None:
+        if not isinstance(source, S3Folder):
+            return super().copy_from(source, source_key, key)
+        with self._at(key) as path:  # within the server
+            self.system.cp_file(f"{source.path}/{source_key}", path)
+
     def create(self, key: str, content: bytes) -> None:
         for pause in (*_S3_RETRY_SECONDS, None):
             try:
@@ -252,6 +277,67 @@ class S3Folder(Folder):
                 f"{self} cannot be reached ({type(error).__name__}). Check the endpoint and the "
                 "credentials, in the AWS_ environment variables or ~/.aws."
             ) from None
+
+
+@dataclass(frozen=True)
+class Archive(Folder):
+    """A saved model as one ZIP file, which is only ever replaced whole."""
+
+    url: str
+
+    def __str__(self) -> str:
+        return self.url
+
+    def read(self, key: str) -> HostArray:
+        with self._opened() as archive:
+            try:
+                return np.frombuffer(bytearray(archive.read(key)), np.uint8)
+            except KeyError:
+                raise FileNotFoundError(errno.ENOENT, "No such file", f"{self}/{key}") from None
+
+    def names(self, key: str = "") -> list[str]:
+        start = f"{key}/".lstrip("/")
+        inner = (name.removeprefix(start) for name in self._keys() if name.startswith(start))
+        return sorted({name.partition("/")[0] for name in inner} - {""})
+
+    def exists(self, key: str = "") -> bool:
+        return (
+            any(f"{name}/".startswith(f"{key}/") for name in self._keys())
+            if key
+            else self.is_file()
+        )
+
+    def is_file(self) -> bool:
+        system, path = file_system(self.url)
+        return bool(system.isfile(path))
+
+    def refuse_change(self, *_: Any, **__: Any) -> NoReturn:
+        raise StoreError(
+            f"{self} is a ZIP file, which only save can write. Use a folder as the store of a "
+            "model that is to change; save gives one from a ZIP file too."
+        )
+
+    write = create = remove = remove_if_empty = sync = free_bytes = refuse_change
+
+    def _keys(self) -> list[str]:
+        with suppress(FileNotFoundError), self._opened() as archive:
+            return archive.namelist()
+        return []
+
+    @contextmanager
+    def _opened(self) -> Iterator[ZipFile]:
+        system, path = file_system(self.url)
+        with system.open(path, cache_type="none") as file:
+            try:
+                with ZipFile(file) as archive:
+                    yield archive
+            # zipfile has many ways to report a wrong header.
+            except (BadZipFile, EOFError, OSError, RuntimeError, ValueError, zlib.error) as error:
+                if isinstance(error, FileNotFoundError | PermissionError):
+                    raise
+                raise DamagedStoreError(
+                    f"{self} is cut short, damaged or no ZIP file ({error}). Copy or save it again."
+                ) from error
 
 
 def _flush_drive(path: Path) -> None:

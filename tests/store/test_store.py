@@ -1,6 +1,7 @@
 """The store holds the old model or the new one, and damage is an error."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -11,6 +12,7 @@ import zarr
 from daskelm import ELMClassifier, ELMRegressor, load
 from daskelm.errors import ConflictError, DamagedStoreError, InputError, NotAModelError, StoreError
 from daskelm.store import documents
+from daskelm.store.folders import folder_at
 from tests.helpers import assert_is_ridge, classification, files_of, regression, write_group
 
 
@@ -143,3 +145,16 @@ def test_a_store_can_be_moved_and_outlives_a_change_of_directory(tmp_path, monke
     model.add_nodes(1)
     moved = (tmp_path / "model.zarr").rename(tmp_path / "moved.zarr")
     assert_is_ridge(load(moved, "r+").add_nodes(1), x, y)
+
+
+@pytest.mark.parametrize("can_link", [True, False])
+def test_a_copied_file_outlives_its_source_and_may_be_copied_again(tmp_path, monkeypatch, can_link):
+    source, target = folder_at(tmp_path / "a"), folder_at(tmp_path / "b")
+    source.write("x/c", b"rows")
+    if not can_link:
+        monkeypatch.setattr(os, "link", lambda *_: os.rmdir(tmp_path))  # an OSError
+    for _ in range(2):
+        target.copy_from(source, "x/c", "y/c")
+    assert (tmp_path / "a/x/c").samefile(tmp_path / "b/y/c") == can_link
+    source.remove("x")
+    assert target.read("y/c").tobytes() == b"rows"
