@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import xarray as xr
 import zarr
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from zarr.storage import LocalStore, WrapperStore
 
 from benchmarks.timing import header, measured, race, row, run_sections, scratch
 from daskelm import ELMRegressor, read
@@ -99,10 +100,28 @@ def formats(options):
                 row(suffix, n_rows, *times, f"{times[2] / sum(times[:2]):.2f}", *cost)
 
 
+def chunks(options):
+    """Uncompressed Zarr chunks, read directly or through zarr; 256 nodes, 784 inputs; seconds"""
+    header("operation", "directly", "through zarr", "ratio")
+    x, y = synthetic.generate(100_000, 784)
+    with scratch() as folder:
+        stored = zarr.create_array(folder, data=x, chunks=(2**13, 784), compressors=None)
+        wrapped = zarr.open_array(WrapperStore(LocalStore(folder)))  # which only zarr can read
+        model = ELMRegressor(256, init="random")
+        operations = {
+            "fit": lambda rows: model.fit(rows, y),
+            "predict": lambda rows: model.predict(rows).compute(),
+        }
+        for name, operation in operations.items():
+            results = race({0: partial(operation, stored), 1: partial(operation, wrapped)}, 5)
+            direct, indirect = (taken for taken, _ in results.values())
+            row(name, direct, indirect, f"{indirect / direct:.2f}")
+
+
 def _options(parser):
     parser.add_argument("--rows", type=int, nargs="+", default=[200_000, 2_000_000])
     parser.add_argument("--formats", nargs="+", default=list(FORMATS))
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [formats], _options)
+    run_sections(__doc__, [formats, chunks], _options)

@@ -93,3 +93,28 @@ def test_long_classes_are_not_merged(path):
     with pytest.raises(InputError, match="--categorical"):
         ELMClassifier(4).fit(*read(path, "y"))
     assert len(ELMClassifier(4).fit(*read(path, "y", categorical="y")).classes_) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("NA,1.5\n2,3\n", [[np.nan, 1.5], [2, 3]]),
+        ("sep=;\na;b\n1;2\n", [[1, 2]]),
+        ("home town\nNew York\nSan Jose\n", [["New York"], ["San Jose"]]),
+        (
+            "phone,pay\n555 12 34,1 200\n555 1235,13 000.5\n",
+            [["555 12 34", 1200], ["555 1235", 13000.5]],
+        ),
+    ],
+    ids=["a gap in the first line", "Excel's hint", "one column of names", "spaces among digits"],
+)
+def test_what_duckdb_alone_would_misread(path, content, expected):
+    path.write_text(content)
+    np.testing.assert_equal(rows(path), expected)
+
+
+@pytest.mark.parametrize("cells", ["5%\n0.07", "$5\n€7", "1\n2\n3 4"])
+def test_numbers_that_do_not_belong_together(path, cells):
+    path.write_text(f"a\n{cells}\n", encoding="utf-8")
+    with pytest.raises(InputError, match=r"mixes units|also '3 4'"):
+        rows(path)

@@ -1,5 +1,6 @@
 """What the text in a CSV column means. A cell that does not fit is an error, never a guess."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ PREFIX = "daskelm: "  # marks the messages that the SQL raises
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 _NO_VALUE = r"[-–—.*_]+|(?i:na|n/a|none|null)"  # among numbers and dates
 _DECORATION = "[$€£¥%\\s\u00a0\u202f'\u2019]"
+_ODD_GROUP = "\\d[\\s\u00a0\u202f'\u2019]+(\\d\\d?(\\D|$)|\\d{4})"  # not thousands, as in 555 12 34
 _NUMBER = r"[-+−]?([\d.,]*\d[\d.,]*([eE][-+]?\d+)?|(?i:inf|infinity))"
 _ISO_DATE = r"\d{4}-\d\d?-\d\d?([T ]\d\d?:\d\d.*)?"
 _DAYS = ["%Y/%m/%d", *(f"%{a}{s}%{b}{s}%{y}" for y in "Yy" for s in "/-" for a, b in ("dm", "md"))]
@@ -72,6 +74,7 @@ def choose_parsers(
         ):
             return _strict(name, pa.bool_(), ["try_cast(trim(\0) AS BOOLEAN)"], is_missing, "")
         if column.read_as == "number" or (column.read_as is None and name in numbers):
+            _require_one_unit(name, cells[:_SAMPLE_CELLS])
             advice = f"; for another decimal mark, --decimal {',' if decimal == '.' else '.'}"
             careful = _strict(name, pa.float64(), _number_sql(decimal), is_missing, advice)
             is_plain = decimal == "." and _share(sample[:_SAMPLE_CELLS], r"[-+\d.eE]*\d") == 1
@@ -89,6 +92,27 @@ def choose_parsers(
     parsers = tuple(map(parser, wanted, present, samples))
     formats = {each.name: each.date_format for each in parsers if each.date_format}
     return parsers, {"separator": separator, "decimal": decimal, "date_formats": formats}
+
+
+def are_numbers_with_gaps(line: Sequence[str | None], options: Options) -> bool:
+    """DuckDB would take a first line with a mark such as NA among its numbers for a header."""
+    others = [cell for cell in line if cell and not re.fullmatch(_NUMBER, cell.strip())]
+    marks = (*_MISSING, *options.missing)
+    return 0 < len(others) < len(line) and all(cell.strip() in marks for cell in others)
+
+
+def _require_one_unit(name: str, cells: Any) -> None:
+    """The signs are dropped, so 5% and 0.07, or $5 and €7, would be put on one scale."""
+    signed = cells.filter(pc.match_substring_regex(cells, "[$€£¥%]"))
+    units = {re.sub("[^$€£¥%]", "", cell): cell for cell in signed.to_pylist()}
+    if "%" in units:
+        bare = cells.filter(_matches(cells, r"[-+]?[\d.,]*[1-9][\d.,]*"))
+        units |= {"": bare[0].as_py()} if len(bare) else {}
+    if len(units) > 1:
+        first, second, *_ = units.values()
+        raise InputError(
+            f"Column {name!r} mixes units, as in {first!r} and {second!r}. Convert it to one."
+        )
 
 
 def _is_among(marks: Sequence[str]) -> str:
@@ -115,9 +139,9 @@ def _number_sql(decimal: str) -> list[str]:
     bare = f"replace(regexp_replace(\0, {_quoted(_DECORATION)}, '', 'g'), '−', '-')"
     pattern = rf"[-+]?(\d{{1,3}}(\{group}\d{{3}})+|\d*)(\{decimal}\d*)?([eE][-+]?\d+)?"
     plain = f"replace(replace({bare}, '{group}', ''), ',', '.')"
-    slowly = (
-        f"CASE WHEN regexp_full_match({bare}, '{pattern}') THEN try_cast({plain} AS DOUBLE) END"
-    )
+    fits = f"regexp_full_match({bare}, '{pattern}')"
+    fits += f" AND NOT regexp_matches(\0, {_quoted(_ODD_GROUP)})"
+    slowly = f"CASE WHEN {fits} THEN try_cast({plain} AS DOUBLE) END"
     # DuckDB would read 2023_01 as a number.
     cell = "\0" if decimal == "." else "replace(replace(\0, '.', '!'), ',', '.')"
     return [f"CASE WHEN NOT contains(\0, '_') THEN try_cast({cell} AS DOUBLE) END", slowly]
@@ -132,7 +156,8 @@ def _numbers_among(cells: Any) -> Any:
     """The cells that look like numbers, or None unless most do. An empty column is of numbers."""
     cells = cells[:_SAMPLE_CELLS]
     cells = cells.filter(pc.invert(_matches(cells, _NO_VALUE)))
-    bare = pc.replace_substring_regex(cells, _DECORATION, "")
+    grouped = cells.filter(pc.invert(pc.match_substring_regex(cells, _ODD_GROUP)))
+    bare = pc.replace_substring_regex(grouped, _DECORATION, "")
     numbers = bare.filter(_matches(bare, _NUMBER))
     are_dates = _share(numbers, r"\d\d?\.\d\d?\.(\d\d|\d{4})") > 0.5
     return numbers if 2 * len(numbers) >= len(cells) and not are_dates else None

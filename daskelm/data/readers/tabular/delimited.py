@@ -17,7 +17,7 @@ from daskelm.data.readers.tabular.dialects import (
     database_with,
     sample_of,
     sniff,
-    split_footer,
+    footer_of,
     tidied,
 )
 from daskelm.data.readers.tabular.tables import Plan, TableData, Wanted
@@ -71,9 +71,9 @@ class _Read:
         dialect = dialect or sniff(sample_of(content, self.options), piece.file, self.options)
         may_total = piece.is_last and self.options.skip_footer is None and not self.keeps_every_row
         if may_total:
-            totals.require_no_total_label(*split_footer(content, 1), piece.file)
+            totals.require_no_total_label(content, footer_of(content, 1), piece.file)
         elif piece.is_last:
-            content, _ = split_footer(content, self.options.skip_footer or 0)
+            content = content[: footer_of(content, self.options.skip_footer or 0).start]
         table = self._parsed(tidied(content, is_lined_up=dialect.is_lined_up), piece, dialect)
         if may_total and not piece.start:
             totals.require_no_sums(table, piece.file)

@@ -68,20 +68,30 @@ def tidied(content: bytes, *, is_lined_up: bool) -> bytes:
 
 def sample_of(head: bytes, options: Options) -> bytes:
     sample = head[: record_end(head[:HEAD_BYTES], _SAMPLE_BYTES, '"')]
-    return sample if len(sample) < len(head) else split_footer(head, options.skip_footer or 0)[0]
+    is_whole = len(sample) == len(head)
+    return head[: footer_of(head, options.skip_footer or 0).start] if is_whole else sample
 
 
-def split_footer(content: bytes, n_lines: int) -> tuple[bytes, bytes]:
-    """The content before its last lines, and those. Blank lines at the end belong to neither."""
-    start = stop = record_end(content, len(content.rstrip(_BLANK)), None)
+def footer_of(content: bytes, n_lines: int) -> slice:
+    """Where the last lines are. Blank lines are not counted, and those at the end are left out."""
+    start = stop = record_end(content, _text_end(content, len(content)), None)
     for _ in range(n_lines):
-        end = len(content[:start].rstrip(_BLANK))
+        end = _text_end(content, start)
         line_feed = content.rfind(b"\n", 0, end)
         start = max(line_feed, content.rfind(b"\r", line_feed + 1, end)) + 1
-    return content[:start], content[start:stop].strip(b"\r\n")
+    return slice(start, stop)
+
+
+def _text_end(content: bytes, end: int) -> int:
+    """As `rstrip` would find it, but without a copy of the content."""
+    while end and content[end - 1] in _BLANK:
+        end -= 1
+    return end
 
 
 def sniff(sample: bytes, file: File, options: Options) -> Dialect:
+    if (hint := re.match(rb"(?:\xef\xbb\xbf)?sep=(.)[\r\n]", sample)) and not options.skip_rows:
+        options = replace(options, separator=hint[1].decode("latin-1"), skip_rows=1)  # Excel's
     is_lined_up = options.separator in (None, " ") and _is_lined_up(sample, options)
     sample = tidied(sample, is_lined_up=is_lined_up)
     require_few_columns(max(map(sample.partition(b"\n")[0].count, (b",", b";", b"\t"))))
@@ -105,9 +115,12 @@ def sniff(sample: bytes, file: File, options: Options) -> Dialect:
         names = tuple(column["name"] for column in columns)
         dialect = Dialect(separator, "\\" if escape == "\\" else '"', skip_rows, False, names)
         first = (*dialect.scan(database, path, from_start=True).limit(1).fetchall(), ())[0]
-    if options.header is None and len(first) > 2:  # pandas numbers columns that have no names
-        has_header |= first == tuple(map(str, range(len(first))))
-    if has_header:  # as written: DuckDB invents names for blank and repeated ones
+    if options.header is None:
+        is_numbered = len(first) > 2 and first == tuple(map(str, range(len(first))))  # by pandas
+        has_header = is_numbered or (has_header and not cells.are_numbers_with_gaps(first, options))
+    if not has_header:
+        names = tuple(f"column{place:0{len(str(len(names) - 1))}}" for place in range(len(names)))
+    else:  # as written: DuckDB invents names for blank and repeated ones
         names = tuple(re.sub(r"^[,;\s]+$", "", name or "").strip() for name in first)
     if len(names) == 1 and not options.separator and re.search(r"[,;\t|]", sample.decode()):
         raise InputError(
@@ -136,7 +149,8 @@ def _is_lined_up(sample: bytes, options: Options) -> bool:
         return False
     if options.separator:
         return any(b" ".join(_words(line)) != line for line in lines)
-    return not all(re.search(rb"[,;\t|]", line) for line in lines)
+    has_number = re.search(rb"(^|\s)-?[\d.]+(\s|$)", lines[-1])  # or it may be one column of names
+    return bool(has_number) and not all(re.search(rb"[,;\t|]", line) for line in lines)
 
 
 def _steady_separator(sample: bytes) -> str | None:

@@ -16,9 +16,10 @@ _LABEL = re.compile(
 _FEWEST_TERMS = 5  # of a sum that is unlikely to be chance
 
 
-def require_no_total_label(earlier: bytes, last_line: bytes, file: File) -> None:
+def require_no_total_label(content: bytes, last_line: slice, file: File) -> None:
     """A word that earlier rows have too is one of the column's categories."""
-    found = _LABEL.search(last_line)
+    found = _LABEL.search(content[last_line].rstrip())
+    earlier = memoryview(content)[: last_line.start]
     if found and earlier and not re.search(rb"\b%s\b" % found[1].rstrip(b":"), earlier):
         raise _totals(file, f"is labelled {found[1].decode()!r}")
 
