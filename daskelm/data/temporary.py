@@ -4,8 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -38,6 +39,18 @@ def temporary_folder(
     with TemporaryDirectory(prefix=prefix, dir=parent) as folder:
         remove_at_exit(folder)
         yield Path(folder)
+
+
+class TemporaryFile:
+    """The path for a file in Dask's temporary directory, which lasts as long as this object.
+
+    A copy that is sent to a worker only knows the path.
+    """
+
+    def __init__(self) -> None:
+        stack = ExitStack()
+        self.path = str(stack.enter_context(temporary_folder()) / "rows")
+        weakref.finalize(self, stack.close)
 
 
 @cache

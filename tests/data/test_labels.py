@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -93,6 +94,33 @@ def test_tables_permuted_under_their_labels_give_the_same_predictions(data):
         return
     assert rows in ("counted", "repeated")
     assert "index" in refusal
+
+
+@settings(max_examples=25)
+@given(st.data())
+def test_grids_permuted_under_their_labels_give_the_same_predictions(data):
+    def permuted(array):
+        positions = {dim: data.draw(orders(size)) for dim, size in array.sizes.items()}
+        array = array.isel(positions).transpose(*data.draw(st.permutations(array.dims)))
+        return array.chunk(7) if data.draw(st.booleans()) else array
+
+    def in_any_form(vector):
+        return permuted(vector).to_series() if data.draw(st.booleans()) else permuted(vector)
+
+    coords = {"time": INDEXES["times"], "level": [1000, 850, 500], "band": ["red", "blue"]}
+    x = xr.DataArray(np.stack([VALUES, VALUES**2], -1), coords)
+    y, weight = (xr.DataArray(v, {"time": x.time}) for v in (TARGETS[:, 0], WEIGHTS))
+    table = pd.DataFrame(x.values.reshape(N_ROWS, -1), INDEXES["times"])
+    expected = elm().fit(table.values, y.values, WEIGHTS)
+    expected.partial_fit(table.values, y.values, WEIGHTS)
+    if data.draw(st.booleans()):
+        model = elm().fit(x, permuted(y), in_any_form(weight))
+        model.partial_fit(permuted(x), in_any_form(y), in_any_form(weight))
+        predicted = model.predict(permuted(x)).sortby("time")
+    else:
+        model = elm().fit(table, permuted(y), in_any_form(weight))
+        predicted = model.partial_fit(table[::-1], permuted(y), permuted(weight)).predict(table)
+    np.testing.assert_allclose(predicted, expected.predict(table.values), atol=1e-7)
 
 
 @pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)

@@ -217,10 +217,11 @@ def _kinds(frame: Any) -> tuple[Kind, ...]:
 def _with_objects(frame: Any) -> Any:
     """The frame without Dask's conversion of all objects to text, dates and decimals included."""
     from dask._collections import new_collection
+    from dask._expr import Expr
 
     def restored(step: Any) -> Any:
         if step._name not in done:
-            operands = [restored(o) if hasattr(o, "dependencies") else o for o in step.operands]
+            operands = [restored(o) if isinstance(o, Expr) else o for o in step.operands]
             again = type(step)(*operands)
             if type(step).__name__ == "ArrowStringConversion":
                 again = again.frame

@@ -112,6 +112,7 @@ def _digests(data: Any) -> tuple[int, int]:
 def _sums(index: Any) -> tuple[int, int, int]:
     import pandas as pd
 
+    index = index.as_unit("us") if hasattr(index, "as_unit") else index  # files change the unit
     hashes = pd.util.hash_pandas_object(index).to_numpy()
     return len(index), int(hashes.sum()), int(hashes @ np.arange(len(index), dtype=np.uint64))
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from daskelm.data.containers.chunking import most_rows
 from daskelm.data.containers.pairing import argument_name, unfixed_order
 from daskelm.data.containers.recognition import is_query
-from daskelm.data.scratch import TemporaryFile
+from daskelm.data.temporary import TemporaryFile
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import spans
 

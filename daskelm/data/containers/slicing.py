@@ -27,7 +27,7 @@ def _folder_of_plain_chunks(array: Any) -> Path | None:
 
     from daskelm.data.containers.zarr_sources import GuardedStore
 
-    store = array.store._store if type(array.store) is GuardedStore else array.store
+    store: Any = array.store._store if type(array.store) is GuardedStore else array.store
     codecs = [codec.to_dict() for codec in getattr(array.metadata, "codecs", ())]
     is_plain = (
         type(store) is LocalStore

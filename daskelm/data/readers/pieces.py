@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 
 from daskelm.data.readers.files import File
-from daskelm.data.scratch import TemporaryFile
+from daskelm.data.temporary import TemporaryFile
 
 PIECE_BYTES = 24 * 2**20
 _LARGEST_WHOLE = 8 * 2**20  # a packed file up to this size is one piece

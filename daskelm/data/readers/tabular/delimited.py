@@ -15,9 +15,9 @@ from daskelm.data.readers.tabular.dialects import (
     HEAD_BYTES,
     Dialect,
     database_with,
+    footer_of,
     sample_of,
     sniff,
-    footer_of,
     tidied,
 )
 from daskelm.data.readers.tabular.tables import Plan, TableData, Wanted
