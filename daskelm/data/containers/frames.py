@@ -204,7 +204,7 @@ def _kinds(frame: Any) -> tuple[Kind, ...]:
     for index in range(frame.npartitions):  # only its values tell what a column of objects holds
         if not unknown:
             break
-        found, partition = {}, original.iloc[:, unknown].partitions[index].compute()
+        found, partition = {}, original.partitions[index].compute().iloc[:, unknown]
         for place, (name, values) in zip(unknown, partition.items(), strict=True):
             require_no_vectors(values, repr(name))
             if values.count():
