@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from daskelm import ELMRegressor, read
+from daskelm.data.containers import chunking
 from daskelm.errors import InputError
 
 TABLE = pd.DataFrame({"x": np.arange(12) / 4, "y": np.arange(12.0)})
@@ -94,7 +95,7 @@ def test_hidden_and_temporary_files_are_left_out(source):
 @pytest.mark.parametrize("write", [TABLE.to_parquet, lambda path: TABLE.to_csv(path, index=False)])
 def test_files_with_no_suffix(write):
     os.mkdir("hive")
-    write("hive/000000_0"), write("hive/000001_0"), Path("hive/README").write_text("Hello")
+    write("hive/000000_0"), write("hive/part-1.c000"), Path("hive/README").write_text("Hello")
     assert len(rows("hive")) == 24
 
 
@@ -159,6 +160,13 @@ def test_numbers_in_one_file_and_text_in_another_are_refused_if_wanted():
         read("*.parquet")
     assert len(rows("*.parquet", drop="c")) == 24
     assert {*rows("*.parquet", categorical="c").c} == {"7", "x"}
+
+
+def test_parquet_files_that_are_empty_or_named_after_their_compression(monkeypatch):
+    monkeypatch.setattr(chunking, "_PART_ROWS", 4)
+    TABLE.to_parquet("0.parquet.gz", compression="gzip", row_group_size=4)
+    pq.ParquetWriter("1.parquet", pa.Schema.from_pandas(TABLE)).close()
+    pd.testing.assert_frame_equal(rows("."), TABLE)
 
 
 def test_long_codes_with_gaps_stay_apart():

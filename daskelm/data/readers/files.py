@@ -3,6 +3,7 @@
 import io
 import lzma
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -67,7 +68,7 @@ class File:
     @property
     def suffix(self) -> str:
         """In lower case, and from before any suffix of compression."""
-        name = PurePosixPath(self.name.lower())
+        name = PurePosixPath(re.sub(r"\.c\d{3}$", "", self.name.lower()))  # Spark's counter
         return PurePosixPath(name.stem).suffix if name.suffix[1:] in compressions else name.suffix
 
     @property

@@ -95,7 +95,10 @@ def _members(file: File) -> list[File]:
         file.system.open(file.path) as stream,
         zipfile.ZipFile(stream) as zipped,
     ):
+        n_entries = len(zipped.infolist())
         names = [entry.filename for entry in zipped.infolist() if not entry.is_dir()]
+    if n_entries == 1 and file.suffix:  # such as sales.csv.zip, whatever its member is called
+        return [file]
     members = [replace(file, member=name) for name in sorted(names, key=_natural_order)]
     if len(members) > 1:
         members = _data_among(each for each in members if not _is_hidden(str(each.member), ""))

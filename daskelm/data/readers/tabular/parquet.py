@@ -106,7 +106,8 @@ class _Read:
     schema: Any
 
     def __call__(self, piece: _RowGroups) -> pa.Table:
-        with _opened(piece.file) as opened:
+        version = piece.file.version() if any(piece.groups[:1]) else None  # not the first piece
+        with _opened(piece.file, version and _metadata(piece.file, version)) as opened:
             stored = opened.schema_arrow.names
             names = [_spelled(name, stored) for name in self.schema.names]
             present = [*dict.fromkeys(filter(None, names))]
@@ -116,28 +117,29 @@ class _Read:
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[Any]:
+def _opened(file: File, metadata: Any = None) -> Iterator[Any]:
     try:
         with _source(file) as source:
-            # Spark's INT96 would be read as nanoseconds, in which the year 9999 wraps around.
             yield pq.ParquetFile(
-                source, metadata=_metadata(file, file.version()), coerce_int96_timestamp_unit="us"
+                source,
+                metadata=metadata,
+                pre_buffer=not file.is_local,  # joins the requests for neighbouring columns
+                coerce_int96_timestamp_unit="us",  # in nanoseconds, Spark's year 9999 wraps around
             )
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{file.name} cannot be read as Parquet: {error}") from None
 
 
 @lru_cache(maxsize=8)
-def _metadata(file: File, version: str | None) -> Any:
+def _metadata(file: File, version: str) -> Any:
     """Kept for the file's next piece, since a large file's footer takes long to parse."""
-    if version is None:
-        return None
-    with _source(file) as source:
-        return pq.read_metadata(source)
+    with _opened(file) as opened:
+        return opened.metadata
 
 
 def _source(file: File) -> Any:
-    if file.is_packed:
+    """A suffix such as .gz names the compression within a Parquet file."""
+    if file.member:
         return pa.BufferReader(file.head(-1))
     return pa.OSFile(file.path) if file.is_local else file.system.open(file.path, cache_type="none")
 
