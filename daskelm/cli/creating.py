@@ -19,6 +19,8 @@ from daskelm.cli.options import (
 from daskelm.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from daskelm.handles.families import Learner
 
 _OPTIONS = {"hidden_layer_sizes": "layers", "class_weight": "balanced"}  # by parameter
@@ -101,10 +103,10 @@ def fit(
     printing.describe(handle, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
 
 
-def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> dict[str, Any] | None:
+def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> "pd.DataFrame | None":
     """The model is stored by now, so the command must not seem to fail."""
     try:
-        return handle.scores(rows["X"], rows["y"], rows.get("sample_weight"), held_out=True)
+        return handle.evaluate(rows["X"], rows["y"], rows.get("sample_weight"), held_out=True)
     except InputError as error:
         print(f"--holdout {handle.reading_.holdout:g} gave no score. {error}", file=sys.stderr)
         return None

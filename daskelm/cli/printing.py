@@ -1,10 +1,14 @@
 """What the commands print."""
 
 import json
-from typing import Any
+from math import isfinite, isnan
+from typing import TYPE_CHECKING, Any
 
 from daskelm.handles.handle import Handle
 from daskelm.views.display import described, node_counts
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def describe(
@@ -12,18 +16,18 @@ def describe(
     *,
     as_json: bool,
     task_was_inferred: bool = False,
-    held_out: dict[str, Any] | None = None,
+    held_out: "pd.DataFrame | None" = None,
 ) -> None:
     facts = handle.info()
-    if held_out:
-        facts["holdout"] = held_out
+    if held_out is not None:
+        facts["holdout"] = _score_record(held_out)
     if as_json:
         print(json.dumps(facts, indent=2, default=str))
         return
-    lines = described(facts) | ({"holdout": _score_line(held_out)} if held_out else {})
+    lines = described(facts) | ({} if held_out is None else {"holdout": _score_line(held_out)})
     lines["task"] += " (inferred; --task overrides)" * task_was_inferred
     for name, text in lines.items():
-        print(f"{name:<10} {text}")
+        print(f"{name:<10} {printable(text)}")
 
 
 def print_change(handle: Handle) -> None:
@@ -34,8 +38,21 @@ def print_change(handle: Handle) -> None:
     print(f"Nodes: {node_counts(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
 
 
-def print_score(scores: dict[str, Any], *, as_json: bool) -> None:
-    print(json.dumps(scores) if as_json else _score_line(scores))
+def print_score(scores: "pd.DataFrame", *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(_score_record(scores)))
+        return
+    print(_score_line(scores))
+    names = [printable(metric) for metric in scores.index]
+    width = max(map(len, names))
+    print(f"\n{'':<{width}} {'model':>11} {'baseline':>11}")
+    for name, pair in zip(names, scores.to_numpy(), strict=True):
+        print(f"{name:<{width}}", *(f"{'-' if isnan(v) else f'{v:.5g}':>11}" for v in pair))
+
+
+def printable(name: object) -> str:
+    """Users' text, with no way to steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(name))
 
 
 def print_scores(results: Any) -> None:
@@ -51,6 +68,23 @@ def print_growth(errors: list[tuple[int, float | None]]) -> None:
         print(f"{size:>8,} {float('inf') if error is None else error**0.5:>11.5g}")
 
 
-def _score_line(scores: dict[str, Any]) -> str:
-    named = (f"{name} {v:.5g}" for name, v in scores.items() if name not in ("rows", "score"))
-    return f"{', '.join(named)} on {scores['rows']:,} rows"
+def _headline(scores: "pd.DataFrame") -> list[str]:
+    return ["r2", "rmse"] if "r2" in scores.index else ["accuracy"]
+
+
+def _score_record(scores: "pd.DataFrame") -> dict[str, Any]:
+    """JSON has no NaN, so a metric that these rows leave undefined is null."""
+    model, baseline = (
+        {metric: value if isfinite(value) else None for metric, value in values.items()}
+        for _, values in scores.items()
+    )
+    first = {"rows": scores.attrs["rows"], "score": model[_headline(scores)[0]]}
+    return first | model | {"baseline": baseline}
+
+
+def _score_line(scores: "pd.DataFrame") -> str:
+    model, baseline = (
+        ", ".join(f"{metric} {values[metric]:.5g}" for metric in _headline(scores))
+        for _, values in scores.items()
+    )
+    return f"{model} on {scores.attrs['rows']:,} rows (baseline: {baseline})"

@@ -47,14 +47,38 @@ def score(
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
-    """Measure R² and RMSE, or accuracy."""
+    """Measure the usual metrics, each beside a baseline that ignores the inputs."""
     from daskelm.cli import printing
     from daskelm.cli.arguments import open_for_model
     from daskelm.handles.families import open_handle
 
     handle = open_handle(model, device=device)
-    scores = handle.scores(**open_for_model(handle, data, reading))
+    scores = handle.evaluate(**open_for_model(handle, data, reading))
     printing.print_score(scores, as_json=as_json)
+
+
+def explain(
+    model: Model,
+    data: Data,
+    reading: Reading,
+    computing: Computing,
+    columns: Annotated[
+        list[str] | None,
+        Option("--column", help="Show its effect, in place of the top three's; can be repeated."),
+    ] = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Rank the columns by importance, and show their effects."""
+    from daskelm.cli.arguments import open_for_model
+    from daskelm.cli.explaining import print_explanation
+    from daskelm.handles.families import open_handle
+
+    handle = open_handle(model, device=device)
+    rows = open_for_model(handle, data, reading)
+    importance = handle.importance(**rows)
+    effects = [handle.effect(rows["X"], column) for column in columns or importance.index[:3]]
+    print_explanation(importance, effects, as_json=as_json)
 
 
 def info(model: Model, as_json: Json = False) -> None:
@@ -131,4 +155,4 @@ def _as_estimator(handle: Any) -> Any:
     )
 
 
-COMMANDS = predict, score, info, save, verify, report, export
+COMMANDS = predict, score, explain, info, save, verify, report, export

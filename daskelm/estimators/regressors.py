@@ -53,15 +53,15 @@ class ELMRegressor(ELM, Regressor):
 
         Parameters
         ----------
-        X : array, table or xarray object
-            Rows with the columns that the model was fitted on.
+        X : array, table, xarray object, dict or Series
+            Rows with the columns that the model was fitted on. A dict or Series is one row.
         return_std : bool
             Whether to give each prediction's spread too.
 
         Returns
         -------
         mean : array, Series, DataFrame or DataArray
-            In the shape of y, with the labels of X, and lazy if X is.
+            In the shape of y, with the labels of X, and lazy if X is. One row gives one value.
         std : the same, with `return_std`
             The standard deviation of a new observation: the noise, taken as equal on all rows,
             and the uncertainty of the output weights.

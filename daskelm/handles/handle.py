@@ -1,8 +1,8 @@
 """What every kind of model does: hold its state, commit its updates, and apply itself to rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from daskelm.data.categories import KnownCodes
 from daskelm.data.containers.dispatch import as_features
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.targets import as_targets, target_columns, target_name
+from daskelm.data.containers.texts import find_texts
 from daskelm.data.intake import Share
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.schema import Schema, Task
@@ -18,9 +19,10 @@ from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.errors import InputError, StoreExistsError
 from daskelm.export import onnx_model
 from daskelm.handles import parameters
+from daskelm.handles.single_row import as_table, is_single_row
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import HostArray
-from daskelm.model.evaluation import prediction
+from daskelm.model.evaluation import explanation, metrics, prediction
 from daskelm.model.settings import checked_choice
 from daskelm.persistence import saving
 from daskelm.store.commits import Commit
@@ -33,6 +35,7 @@ from daskelm.views.report import report_html
 
 if TYPE_CHECKING:
     import onnx
+    import pandas as pd
 
 
 class Handle:
@@ -131,13 +134,13 @@ class Handle:
 
         Parameters
         ----------
-        X : array, table or xarray object
-            Rows with the columns that the model was fitted on.
+        X : array, table, xarray object, dict or Series
+            Rows with the columns that the model was fitted on. A dict or Series is one row.
 
         Returns
         -------
         array, Series, DataFrame or DataArray
-            In the shape of y, with the labels of X, and lazy if X is.
+            In the shape of y, with the labels of X, and lazy if X is. One row gives one value.
         """
         return self._map(prediction.predictions(self._model), X)
 
@@ -184,31 +187,105 @@ class Handle:
         float
             R² is averaged over the targets. A multilabel row is right if all its labels are.
         """
-        return float(self.scores(X, y, sample_weight)["score"])
+        return metrics.score(self._model, self._aligned(X, y, sample_weight))
 
-    def scores(
+    def evaluate(
         self, X: Data, y: Data, sample_weight: Data | None = None, *, held_out: bool = False
-    ) -> dict[str, Any]:
-        """Measure R² and RMSE, or accuracy.
+    ) -> "pd.DataFrame":
+        """Measure the usual metrics in one pass, each beside a baseline that ignores the inputs.
+
+        A regressor's baseline predicts the training rows' mean. A classifier's predicts the
+        commonest class in y, with each class's share of y as its probability.
 
         Parameters
         ----------
         X, y, sample_weight
             As in `score`.
         held_out : bool
-            Whether to use only the rows that the model's holdout keeps it from learning.
+            Whether to use only the rows that the holdout in `reading_` keeps from the model.
 
         Returns
         -------
-        dict
+        pandas.DataFrame
+            The columns "model" and "baseline", by metric: rmse, mae and r2, or accuracy,
+            balanced_accuracy, log_loss, brier, roc_auc and average_precision. Each target or
+            class follows, in rows such as "recall[cat]". ``attrs["rows"]`` counts the rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from daskelm import ELMClassifier
+        >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+        >>> is_rare = X[:, 0] > np.quantile(X[:, 0], 0.97)
+        >>> scores = ELMClassifier(32).fit(X, is_rare).evaluate(X, is_rare)
+        >>> scores.loc[["accuracy", "roc_auc"], "baseline"].round(3).to_dict()
+        {'accuracy': 0.97, 'roc_auc': 0.5}
         """
         share = self._reader.held_out if held_out else None
-        tally = prediction.score(self._model, self._aligned(X, y, sample_weight, share=share))
-        if self._classifies:
-            scores = {"accuracy": 1 - tally.mean_loss}
-        else:
-            scores = {"r2": tally.r2, "rmse": tally.mean_loss**0.5}
-        return {"rows": tally.n_rows, "score": next(iter(scores.values())), **scores}
+        data = self._aligned(X, y, sample_weight, share=share)
+        return metrics.evaluate(self._model, data).frame()
+
+    def importance(self, X: Data, y: Data, sample_weight: Data | None = None) -> "pd.Series":
+        """Measure how much the model rests on each column, by shuffling it in a sample of rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`, and best not the training rows.
+
+        Returns
+        -------
+        pandas.Series
+            By column, largest first: the fall in R² when its values are shuffled. For classes
+            it is the R² of their probabilities, which is the Brier skill score.
+
+        Examples
+        --------
+        >>> import numpy as np, pandas as pd
+        >>> from daskelm import ELMRegressor
+        >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=[*"abc"])
+        >>> y = X.b + 3 * X.c
+        >>> ELMRegressor(32).fit(X, y).importance(X, y).index.tolist()
+        ['c', 'b', 'a']
+        """
+        from daskelm.handles.explaining import named_importance
+
+        rows = explanation.sample_rows(self._aligned(X, y, sample_weight))
+        return named_importance(explanation.importance(self._model, rows), self.schema_.columns)
+
+    def effect(self, X: Data, column: Hashable) -> "pd.DataFrame":
+        """Find the mean prediction if every row had one value in a column (partial dependence).
+
+        Parameters
+        ----------
+        X : array, table or xarray object
+            Rows, of which a sample is used.
+        column : str or int
+            A column's name, or its position if the columns have no names.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each target, or each class's probability, at up to 20 of the column's quantiles or
+            commonest categories, and at a missing value if the sample has any.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from daskelm import ELMRegressor
+        >>> X = pd.DataFrame({"town": ["Ely", "Ely", "Rye"] * 100})
+        >>> price = pd.Series([10, 10, 25] * 100, name="price")
+        >>> ELMRegressor(16).fit(X, price).effect(X, "town").price.round().to_dict()
+        {'Ely': 10.0, 'Rye': 25.0}
+        """
+        from daskelm.handles.explaining import named_effect, position_of
+
+        columns, features = self.schema_.columns, self._features(X)
+        place = position_of(column, columns)
+        found = explanation.effect(self._model, explanation.sample_features(features), place)
+        is_category = columns.kinds and columns.kinds[place] == "category"
+        codes = {place: found.values[~np.isnan(found.values)]} if is_category else {}
+        return named_effect(found, self.schema_, place, find_texts(X, features, codes))
 
     def info(self) -> dict[str, Any]:
         """Describe the model and its store.
@@ -409,8 +486,11 @@ class Handle:
         raise InputError(f"--std is for ELMs, and this is an {self.kind}.")
 
     def _map(self, function: RowFunction, X: Any) -> Result:
-        result: Result = map_rows(function, self._features(X))
-        return result
+        columns = self.schema_.columns
+        if not is_single_row(X, columns):
+            return cast("Result", map_rows(function, self._features(X)))
+        result = map_rows(function, self._features(as_table(X, columns)))
+        return cast("Result", getattr(result, "iloc", result)[0])
 
 
 def reader_for(reading: ReadingOptions | None) -> Reader:

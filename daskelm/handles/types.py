@@ -1,8 +1,10 @@
 """The types in public signatures."""
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 if TYPE_CHECKING:
@@ -27,10 +29,12 @@ class Tabular(Protocol):
 
 
 PathLike: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = Union[ArrayLike, Shaped, Tabular, "xr.Dataset"]
+Data: TypeAlias = ArrayLike | Shaped | Tabular | Mapping[Any, Any]
 # In the kind of container that X came in.
 Result: TypeAlias = Union[
     NDArray[Any],
+    np.generic,
+    str,
     "pd.Series",
     "pd.DataFrame",
     "da.Array",
