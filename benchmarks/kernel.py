@@ -5,9 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.timing import header, race, row, run_sections
-from daskelm.features.layer import Layer
-from daskelm.features.nodes.recipes import Recipe, Survey
-from daskelm.features.scaling import Moments
+from daskelm import ELMRegressor
 from daskelm.linalg.arrays import PRECISIONS
 from daskelm.linalg.backends.cpu import CPU
 from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
@@ -31,10 +29,8 @@ def share(_):
     header("nodes", "arithmetic", "kernel", "peak", "share")
     for n_nodes, n_rows in [(1024, 131_072), (4096, 32_768)]:
         x, y = synthetic.generate(n_rows)
-        layer = Layer(
-            Moments.of(x, None).scaling(),
-            Recipe("tanh", "random", 0).draw(0, n_nodes, Survey(90, 90)),
-        )
+        layer = ELMRegressor(n_nodes, init="random", alpha=1).fit(x[:4096], y[:4096])._model.layer
+        layer = layer.for_learned_rows()
         for precision in PRECISIONS:
             kernel = Kernel(KernelPlan(layer, precision, CPU, 1))
             ours = partial(kernel.add, Examples(x, y[:, None]))

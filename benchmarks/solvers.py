@@ -16,8 +16,9 @@ from benchmarks.clusters import local_cluster, worker_usage
 from benchmarks.timing import add_plot_option, header, race, row, run_sections, scratch, seconds
 from daskelm import ELMClassifier, ELMRegressor, MLPClassifier
 from daskelm.linalg.backends.devices import backend_for
-from daskelm.linalg.solvers.iterative import iterate, solve_iteratively
-from daskelm.linalg.solvers.ridge import solve_ridge
+from daskelm.linalg.solvers.iterative import iterate
+from daskelm.linalg.solvers.ridge import Start, solve_ridge
+from daskelm.linalg.solvers.solver import SOLVERS
 from datasets import fashion_mnist, synthetic
 
 NODES, ALPHA, TOL, MOST = 300, 10.0, 1e-8, 50_000
@@ -40,7 +41,7 @@ def _contenders(summary, backend):
 
     def ours(solver, **options):
         options |= {"tol": TOL, "max_iter": MOST}
-        found = solve_iteratively(summary, ALPHA, solver, options, 0 * summary.ht, backend)
+        found = SOLVERS[solver](**options).solve(summary, ALPHA, backend, Start(0 * summary.ht))
         return found.coef, found.convergence["residuals"]
 
     def descent():
@@ -59,7 +60,7 @@ def _contenders(summary, backend):
             for n in (5, 2, 1)
         },
         "CG": partial(ours, "cg"),
-        "Cholesky": lambda: (solve_ridge(summary, ALPHA, backend)[0].coef, [(0, 0)]),
+        "Cholesky": lambda: (solve_ridge(summary, ALPHA, backend).coef, [(0, 0)]),
     }
 
 

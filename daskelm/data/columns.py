@@ -8,7 +8,7 @@ import numpy as np
 
 from daskelm.data.categories import codes_among, hashed, spelling, spellings
 from daskelm.errors import InputError
-from daskelm.features.encoding import Kind
+from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import Floats, HostArray
 
 MAX_COLUMNS = 1_000_000

@@ -73,3 +73,11 @@ def content_digest(rows: Any) -> str:
     for column in (rows.identities(), rows.weight, rows.fold):
         digest.update(b"-" if column is None else column.tobytes())
     return digest.hexdigest()
+
+
+def row_set_digest(rows: Any) -> int:
+    """Of rows with their weights and folds, in any order. Those of two sets add up, modulo 2⁶⁴."""
+    keys = rows.identities()
+    if rows.weight is not None:
+        keys = np.where(rows.weight == 1, keys, salted(keys, rows.weight))
+    return int((keys if rows.fold is None else salted(keys, rows.fold)).sum())

@@ -14,7 +14,7 @@ from daskelm.data.rows import Rows, checked_numbers, checked_weights
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
 
-ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds"}
+ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds", "batch": "batch"}
 Share: TypeAlias = tuple[float, float]  # a range within 0..1, where each row has a random place
 
 
@@ -49,6 +49,7 @@ class Intake:
             y[:, 0] if y.shape[1:] == (1,) else y,
             checked_weights(others["weight"]) if "weight" in others else None,
             checked_labels(others["fold"], "folds") if "fold" in others else None,
+            batch=checked_labels(others["batch"], "batch") if "batch" in others else None,
         )
         if rows.weight is not None and not rows.weight.all():
             rows = rows[rows.weight > 0]

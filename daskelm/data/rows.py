@@ -22,6 +22,7 @@ class Rows:
     weight: Floats | None = None
     fold: HostArray | None = None  # labels, as the user gave them
     key: NDArray[np.uint64] | None = None
+    batch: HostArray | None = None  # labels, as the user gave them
     n_skipped: int = 0  # rows that had no target, or were masked
 
     def __len__(self) -> int:

@@ -30,7 +30,6 @@ class Schema:
     hashed_folds: int = 1  # a row with no fold label goes to fold (identity mod this)
     fold_labels: HostArray | None = None  # in the order of the folds
     holds_out_one_in: int = 0  # if set, this share of the rows, by identity, is fold 1 of 2
-    spent_folds: tuple[int, ...] = ()  # whose rows have guided nodes, and so cannot validate them
     n_skipped: int = 0  # rows of the first fit
     n_missing: Mapping[str, int] = field(default_factory=dict)  # its empty cells, by column
 
@@ -57,6 +56,23 @@ class Schema:
     def n_folds(self) -> int:
         return self.hashed_folds if self.fold_labels is None else len(self.fold_labels)
 
+    @property
+    def labels_of_folds(self) -> HostArray:
+        return np.arange(self.n_folds) if self.fold_labels is None else self.fold_labels
+
+    @property
+    def fold_rule(self) -> tuple[int, int, bool]:
+        """What decides a row's fold, but for the labels that there are."""
+        return self.hashed_folds, self.holds_out_one_in, self.fold_labels is None
+
+    @property
+    def class_weights_by_label(self) -> dict[Any, float]:
+        """Those that are not 1."""
+        if self.classes is None or self.class_weight is None:
+            return {}
+        pairs = zip(self.classes.tolist(), self.class_weight.tolist(), strict=True)
+        return {label: weight for label, weight in pairs if weight != 1}
+
     def require_y_shape(self, shape: tuple[int, ...]) -> None:
         if (*shape, 1)[0] != (*self.y_shape, 1)[0]:
             raise InputError(
@@ -64,7 +80,7 @@ class Schema:
                 f"{(*self.y_shape, 1)[0]}. Pass the same targets."
             )
 
-    def batch(self, rows: Rows) -> Examples:
+    def examples(self, rows: Rows) -> Examples:
         """Every row, even one of a class that weighs nothing."""
         if self.classes is None:
             targets = rows.y[:, None] if rows.y.ndim == 1 else rows.y

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from dask.typing import Key
 
+from daskelm.data.batch_names import UNNAMED, batch_name
 from daskelm.data.containers.chunking import as_dask, cut, has_length, most_rows, row_bytes
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.pairing import require_same_shuffles
@@ -74,14 +75,27 @@ class AlignedData:
     columns: dict[str, Container]  # by the field of Rows that each fills
     intake: Intake
     fingerprint: str | None = None
+    batch_name: str = UNNAMED  # of all the rows, unless each has a label
+    has_batches: bool = False  # they were given a name or labels, even if that is UNNAMED
 
     @classmethod
     def of(
-        cls, features: Features, y: Any, weight: Any, fold: Any, labels: bool, share: Share | None
+        cls,
+        features: Features,
+        y: Any,
+        *,
+        labels: bool,
+        weight: Any = None,
+        fold: Any = None,
+        batch: Any = None,
+        share: Share | None = None,
     ) -> "AlignedData":
+        """`batch` is one name, or a label for each row."""
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
-        given = {"y": y, "weight": weight, "fold": fold}
+        is_labelled = isinstance(batch, list | tuple) or getattr(batch, "shape", ()) != ()
+        is_labelled |= hasattr(batch, "collect")  # a lazy query has no shape
+        given = {"y": y, "weight": weight, "fold": fold, "batch": batch if is_labelled else None}
         given = {field: data for field, data in given.items() if data is not None}
         given = features.paired(given)
         columns = {field: guarded(array) for field, array in features.beside(given).items()}
@@ -99,7 +113,12 @@ class AlignedData:
             if not columns["x"].shape[0]:
                 raise InputError("X has no rows (0 samples); at least one is needed.")
         intake, files = Intake(features.check, labels, share), features.fingerprint(given)
-        return cls(columns, intake, files and sha256(f"{files}{intake}".encode()).hexdigest())
+        # A resumed copy is read back from the store, where rows have no batch labels.
+        digest = (
+            sha256(f"{files}{intake}".encode()).hexdigest() if files and not is_labelled else None
+        )
+        name = UNNAMED if is_labelled or batch is None else batch_name(batch)
+        return cls(columns, intake, digest, name, has_batches=batch is not None)
 
     @property
     def n_features(self) -> int:
@@ -127,9 +146,8 @@ class AlignedData:
                 f"y has {width:,} column(s), but the model was fitted on a field of "
                 f"{field.size:,} cells. Pass the same targets."
             )
-        return AlignedData(
-            self.columns, replace(self.intake, cells=field.cells, fills_targets=fills)
-        )
+        intake = replace(self.intake, cells=field.cells, fills_targets=fills)
+        return replace(self, intake=intake, fingerprint=None)
 
     def source(self, n_parts: int) -> Source:
         """Cut into at least about `n_parts`, such that each chunk is read once."""

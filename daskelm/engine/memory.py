@@ -31,7 +31,7 @@ class Footprint:
 
     @property
     def _matrix_bytes(self) -> int:
-        return 8 * (self.n_nodes + self.n_targets) ** 2
+        return 8 * self.n_nodes * (self.n_nodes + self.n_targets)
 
     @property
     def summary_bytes(self) -> int:

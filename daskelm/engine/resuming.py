@@ -18,9 +18,9 @@ from daskelm.engine.jobs.sampling import Sample
 from daskelm.engine.jobs.summarise import Draw, Summarise, Summarised
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import DamagedStoreError
-from daskelm.features.scaling import Moments
+from daskelm.features.storable import stored_form
 from daskelm.linalg.arrays import HostArray
-from daskelm.linalg.summary import Folds, Summary
+from daskelm.linalg.summary import Border
 from daskelm.store import checkpoints
 from daskelm.store.items import Item, Writer
 from daskelm.store.segments import StoredSegment, write_segments
@@ -46,15 +46,12 @@ class Copier:
         """The source, reading from the store those parts of unchanged files that it holds."""
         notes = (self.earlier.get(f"{self.fingerprint}:{i}") for i in range(len(source.parts)))
         parts = (
-            _Copied(self._segments(note), note["n_skipped"], note.get("moments")) if note else part
+            _Copied(self._segments(note), note["n_skipped"]) if note else part
             for part, note in zip(source.parts, notes, strict=True)
         )
         return replace(source, parts=tuple(parts))
 
-    def __call__(
-        self, index: int, rows: Rows, moments: Moments | None
-    ) -> tuple[StoredSegment, ...]:
-        rows = rows.with_identities()
+    def __call__(self, index: int, rows: Rows) -> tuple[StoredSegment, ...]:
         part = f"{self.fingerprint or content_digest(rows)}:{index}"
         if note := self.earlier.get(part):
             segments = self._segments(note)
@@ -62,8 +59,6 @@ class Copier:
                 return segments
         segments = write_segments(rows, self.writer)
         note = {"segments": [s.to_json() for s in segments], "n_skipped": rows.n_skipped}
-        if self.fingerprint and moments:
-            note["moments"] = [np.asarray(value).tolist() for value in vars(moments).values()]
         checkpoints.save(self.writer, _ROWS, note | {"part": part})
         return segments
 
@@ -75,13 +70,7 @@ class Copier:
 class _Copied:
     segments: tuple[StoredSegment, ...]
     n_skipped: int
-    noted: list[Any] | None
     chunk_keys = ()
-
-    @property
-    def moments(self) -> Moments | None:
-        """Which spare the scan most of its work."""
-        return Moments(self.noted[0], *np.array(self.noted[1:])) if self.noted else None
 
     @property
     def n_rows(self) -> int:
@@ -161,7 +150,7 @@ class _Checkpointing:
 
     def _save(self, result: Summarised, parts: list[int]) -> list[str]:
         arrays = {}
-        for field in fields(Summary):
+        for field in fields(Border):
             values = np.array([getattr(fold, field.name) for fold in result.folds])
             arrays[field.name] = (
                 tuple(f"{field.name}_{axis}" for axis in range(values.ndim)),
@@ -183,9 +172,9 @@ def _read(note: dict[str, Any], writer: Writer, job: Summarise) -> Summarised | 
     with suppress(DamagedStoreError):
         arrays = Item.from_json(writer.root, note["summary"]).read_all()
         columns = [
-            v.tolist() if v.ndim == 1 else v for v in (arrays[f.name] for f in fields(Summary))
+            v.tolist() if v.ndim == 1 else v for v in (arrays[f.name] for f in fields(Border))
         ]
-        folds: Folds = tuple(map(Summary, *columns))
+        folds = tuple(map(Border, *columns))
         if all(_is_sound(item) for kept in hidden.values() for item in kept.values()):
             return Summarised(folds, Sample(job.sample_size), hidden)
     return None
@@ -201,22 +190,17 @@ def _is_sound(item: Item) -> bool:
 def _digest(job: Summarise, names: Sequence[str]) -> str:
     """Of all that a partial summary depends on. Another number of threads changes the scaling's
     last bits, so those are left out."""
-    plan, schema, scaling = job.plan, job.schema, job.plan.layer.scaling
+    plan, schema, scaling = job.plan, job.schema, job.layer.encoding.scaling
+    record, named = stored_form(job.layer.encoding)
     facts = [names, plan.precision, plan.first_new, plan.backend.name, bool(job.hidden_writer)]
-    facts += [schema.task, schema.n_folds, schema.hashed_folds, schema.holds_out_one_in]
-    facts += [schema.columns.kinds, [(block.key, block.activation) for block in plan.layer.blocks]]
+    facts += [schema.task, schema.n_folds, schema.fold_rule, schema.columns.kinds, record]
+    facts += [block.key for block in job.layer.blocks]
     arrays = [np.log(scaling.scale).round(10), (scaling.mean / scaling.scale).round(9) + 0.0]
-    arrays += [block.coefficients for block in plan.layer.blocks]
+    arrays += [scaling.fill.astype(np.float32)]
+    arrays += [values for name, (_, values) in named.items() if not name.startswith("scaling.")]
     arrays += [
         a for a in (schema.classes, schema.class_weight, schema.fold_labels) if a is not None
     ]
-    if encoding := scaling.encoding:
-        arrays += [
-            encoding.fill.astype(np.float32),
-            encoding.gapped,
-            encoding.hashed,
-            encoding.codes,
-        ]
     digest = sha256(repr(facts).encode())
     for array in arrays:
         digest.update(array.tobytes())

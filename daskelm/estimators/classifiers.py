@@ -10,12 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 
 from daskelm.estimators.docstrings import with_inherited_sections
-from daskelm.handles.elm import ELM
+from daskelm.handles.elm import ELM, Batch
 from daskelm.handles.handle import Handle
 from daskelm.handles.mlp import MLP
 from daskelm.handles.types import Data, Result
 from daskelm.linalg.arrays import HostArray
 from daskelm.model.evaluation import prediction
+from daskelm.model.rows.learning import Repeats
 
 
 class Classifier(Handle, ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -105,6 +106,10 @@ class ELMClassifier(ELM, Classifier):
         classes: ArrayLike | None = None,
         sample_weight: Data | None = None,
         folds: Data | None = None,
+        *,
+        batch: Batch = None,
+        replace: bool = False,
+        again: bool = True,
     ) -> Self:
         """Learn more rows, or the first ones. The solve waits until something needs it.
 
@@ -114,12 +119,17 @@ class ELMClassifier(ELM, Classifier):
             As in `fit`.
         classes : array, optional
             Labels to know even if no row has them yet. New classes are added, listed or not.
+        batch, replace, again
+            As in `ELMRegressor.partial_fit`.
 
         Returns
         -------
         self
         """
-        return self._partial_fit(X, y, sample_weight, folds, classes=classes)
+        repeats = Repeats(replace=replace, skip_unnamed=not again)
+        return self._partial_fit(
+            X, y, sample_weight, folds, batch=batch, repeats=repeats, classes=classes
+        )
 
     def decision_function(self, X: Data) -> Result:
         """Score each class: near 1 for the row's own, and near -1 for the others.

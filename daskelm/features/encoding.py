@@ -1,125 +1,106 @@
-"""From a table's columns to the features that the nodes see.
+"""The features that random nodes and the perceptron see: scaled numbers, and then extras."""
 
-A table's rows are held as numbers: a date as seconds since 1970, a category as a hash of its
-text, and a missing cell as NaN.
-"""
-
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Any, Protocol, Self
 
 import numpy as np
 
-from daskelm.linalg.arrays import Floats, HostArray, Integers
+from daskelm.features.encoders import categories, cycles, gaps
+from daskelm.features.encoders.encoder import ColumnStatistic, Encoder, Profile, TableEncoder
+from daskelm.features.encoders.moments import Extent, Moments
+from daskelm.features.encoders.robust import RobustScaling
+from daskelm.features.encoders.scaling import Scaling
+from daskelm.features.onnx_graph import OnnxGraph
+from daskelm.features.storable import storable
+from daskelm.linalg.arrays import Floats, HostArray, spans
+from daskelm.linalg.sparse import dense
 
-Kind: TypeAlias = Literal["number", "date", "category"]
-MAX_INDICATORS = 128  # of one column: its commonest categories
-MAX_COUNTED = 50_000  # categories in one column; more are hashed, and not counted
-HASH_BUCKETS = 64
-_NO_CATEGORY = -1.0
-_DAY = 86_400.0
-_PERIODS = np.array([1, 7, 365.2425]) * _DAY
-
-
-@dataclass(frozen=True)
-class CategoryCounts:
-    """How often each category of a column occurs. Both are None once there are too many."""
-
-    codes: Floats | None
-    counts: Integers | None
-
-    @classmethod
-    def of(cls, codes: Floats, counts: Integers | None = None) -> Self:
-        codes = _coded(codes)
-        if counts is None:
-            distinct, counts = np.unique(codes, return_counts=True)
-        else:
-            distinct, places = np.unique(codes, return_inverse=True)
-            counts = np.bincount(places, counts).astype(np.int64)
-        return cls(distinct, counts) if len(distinct) <= MAX_COUNTED else cls(None, None)
-
-    def __add__(self, other: "CategoryCounts") -> "CategoryCounts":
-        if self.codes is None or other.codes is None:
-            return CategoryCounts(None, None)
-        return CategoryCounts.of(np.r_[self.codes, other.codes], np.r_[self.counts, other.counts])
-
-    def commonest(self) -> Floats:
-        assert self.codes is not None
-        assert self.counts is not None
-        if len(self.codes) <= MAX_INDICATORS:
-            return self.codes
-        best = np.argsort(-self.counts, kind="stable")[:MAX_INDICATORS]
-        return self.codes[np.sort(best[self.counts[best] > 1])]  # so an id column gets none
+# In the order of their features. A new one goes last, so that seeded models stay as they are.
+TABLE_ENCODERS: tuple[type[TableEncoder], ...] = (
+    gaps.GapIndicators,
+    cycles.DateCycles,
+    categories.HashedCategories,
+    categories.CategoryIndicators,
+)
+_TILE_VALUES = 2**17
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """The features are the scaled numbers and dates, and then the extras, which are not scaled."""
-
-    fill: Floats  # (column,): what stands in for a missing number
-    numeric: Integers  # the columns of numbers and dates
-    gapped: Integers  # those that get an indicator of being missing
-    dates: Integers  # each gets a sine and cosine of the day, the week and the year
-    hashed: Integers  # each value of these lights two of a few buckets
-    owners: Integers  # (indicator,): its column, ascending
-    codes: Floats  # (indicator,): its category, ascending within a column
-
-    @classmethod
-    def of(
-        cls,
-        kinds: Sequence[Kind],
-        means: Floats,
-        gaps: Integers,
-        category_counts: Mapping[int, CategoryCounts],
-    ) -> Self:
-        """Category columns without a full census are hashed."""
-        counted = {
-            i: c.commonest() for i, c in sorted(category_counts.items()) if c.codes is not None
-        }
-        is_category = np.array(kinds) == "category"
-        return cls(
-            means,
-            np.flatnonzero(~is_category),
-            np.flatnonzero(~is_category & (gaps > 0)),
-            np.flatnonzero(np.array(kinds) == "date"),
-            np.setdiff1d(np.flatnonzero(is_category), np.array(list(counted), np.int64)),
-            np.repeat(np.array(list(counted), np.int64), [len(c) for c in counted.values()]),
-            np.concatenate([np.empty(0), *counted.values()]),
-        )
-
-    @cached_property
-    def n_extras(self) -> int:
-        cycles = 2 * len(_PERIODS) * len(self.dates)
-        return len(self.gapped) + cycles + HASH_BUCKETS * len(self.hashed) + len(self.codes)
+class ScalingRule(Protocol):
+    """How the first fit finds the scaling."""
 
     @property
-    def only_fills(self) -> bool:
-        return not self.n_extras and len(self.numeric) == len(self.fill)
+    def statistics(self) -> tuple[type[ColumnStatistic], ...]: ...
 
-    def filled(self, x: HostArray) -> HostArray:
-        return np.where(missing, self.fill, x) if (missing := np.isnan(x)).any() else x
-
-    def write_extras(self, x: HostArray, extras: HostArray) -> None:
-        """`extras` starts as zeros."""
-        rows, start = np.arange(len(x)), len(self.gapped)
-        extras[:, :start] = np.isnan(x[:, self.gapped])
-        for column in self.dates:
-            angles = (x[:, column, None] / _PERIODS % 1 * (2 * np.pi)).astype(extras.dtype)
-            cycles = np.nan_to_num(np.hstack([np.sin(angles), np.cos(angles)]))
-            extras[:, start : start + cycles.shape[1]] = cycles
-            start += cycles.shape[1]
-        for column in self.hashed:
-            codes = _coded(x[:, column]).astype(np.int64)
-            for bits in (codes, codes // HASH_BUCKETS):
-                extras[rows, start + bits % HASH_BUCKETS] += 0.5**0.5
-            start += HASH_BUCKETS
-        # Comparing with every category costs little beside projecting the indicators.
-        indicators = _coded(x).take(self.owners, axis=1) == self.codes
-        extras[:, start : start + len(self.codes)] = indicators
+    def fit(self, profile: Profile) -> Scaling: ...
 
 
-def _coded(categories: HostArray) -> HostArray:
-    """With a code for a missing cell. All others are at least 0."""
-    coded: HostArray = np.fmax(categories, _NO_CATEGORY)
-    return coded
+@dataclass(frozen=True)
+class GivenScaling:
+    mean: Floats  # for every column
+    scale: Floats
+    statistics = (Moments,)  # for filling gaps
+
+    def fit(self, profile: Profile) -> Scaling:
+        found = Scaling.fit(profile)
+        return replace(found, mean=self.mean[found.columns], scale=self.scale[found.columns])
+
+
+SCALING_RULES: dict[str, ScalingRule] = {"auto": RobustScaling, "standard": Scaling}
+
+
+@storable("encoding")
+@dataclass(frozen=True)
+class Encoding:
+    n_columns: int
+    scaling: Scaling
+    extras: tuple[Encoder, ...] = ()
+
+    @staticmethod
+    def statistics_for(rule: ScalingRule, *, is_table: bool) -> set[type[ColumnStatistic]]:
+        encoders = TABLE_ENCODERS if is_table else ()
+        return {Extent, *rule.statistics, *(s for kind in encoders for s in kind.statistics)}
+
+    @classmethod
+    def fit(cls, profile: Profile, rule: ScalingRule, *, is_table: bool) -> Self:
+        scaling = rule.fit(profile)
+        if not is_table:
+            return cls(len(profile.kinds), replace(scaling, fill=np.empty(0)))
+        extras = (kind.fit(profile) for kind in TABLE_ENCODERS)
+        return cls(len(profile.kinds), scaling, tuple(e for e in extras if e.n_features))
+
+    def rescaled(self, profile: Profile, rule: ScalingRule) -> Self:
+        scaling = rule.fit(profile)
+        return replace(self, scaling=replace(scaling, fill=scaling.fill[: len(self.scaling.fill)]))
+
+    @cached_property
+    def n_features(self) -> int:
+        return sum(encoder.n_features for encoder in self._encoders)
+
+    def apply(self, x: HostArray, dtype: Any = np.float32, spare: int = 0) -> HostArray:
+        """The features of some rows, and then `spare` columns for the caller to fill."""
+        features = np.empty((len(x), self.n_features + spare), dtype)
+        for rows in spans(len(x), max(16, _TILE_VALUES // max(self.n_columns, self.n_features, 1))):
+            tile, start = dense(x[rows]), 0
+            for encoder in self._encoders:
+                encoder.write(tile, features[rows, start : start + encoder.n_features])
+                start += encoder.n_features
+        return features
+
+    def to_onnx(self, graph: OnnxGraph, x: str) -> str:
+        return graph("Concat", *(encoder.to_onnx(graph, x) for encoder in self._encoders), axis=1)
+
+    def known_categories(self) -> dict[int, Floats]:
+        """The codes that have an indicator, by column."""
+        listed = (e for e in self.extras if isinstance(e, categories.CategoryIndicators))
+        return {int(c): e.codes[e.columns == c] for e in listed for c in np.unique(e.columns)}
+
+    def box(self, extent: Extent) -> Floats:
+        """The lowest and highest features, from the columns'. Constants get room to vary."""
+        box = self.apply(np.array([extent.low, extent.high]), np.float64)
+        box[:, self.scaling.n_features :] = [[-1], [1]]
+        return np.where(box[1] > box[0], box, box + np.array([[-2], [2]]))
+
+    @cached_property
+    def _encoders(self) -> tuple[Encoder, ...]:
+        return (self.scaling, *self.extras) if self.scaling.n_features else self.extras

@@ -1,19 +1,21 @@
-"""A hidden layer: a transform of the inputs, and blocks of nodes."""
+"""A hidden layer: an encoding of the columns, and blocks of nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import numpy as np
 
-from daskelm.features.nodes.activations import ACTIVATIONS
+from daskelm.features.encoding import Encoding
+from daskelm.features.evaluator import Evaluator
 from daskelm.features.nodes.blocks import NodeBlock
-from daskelm.features.scaling import Scaling
-from daskelm.linalg.arrays import Floats, HostArray, Integers, Mask
+from daskelm.features.onnx_graph import OnnxGraph, OnnxInputs
+from daskelm.linalg.arrays import Floats, HostArray, Integers, Mask, Precision
+from daskelm.linalg.backends.backend import Backend
 
 
 @dataclass(frozen=True)
 class Layer:
-    scaling: Scaling
+    encoding: Encoding
     blocks: tuple[NodeBlock, ...]
 
     def __len__(self) -> int:
@@ -21,7 +23,7 @@ class Layer:
 
     @property
     def n_features(self) -> int:
-        return self.scaling.n_features
+        return self.encoding.n_features
 
     @property
     def ids(self) -> Integers:
@@ -29,7 +31,10 @@ class Layer:
 
     @property
     def bounded(self) -> bool:
-        return all(ACTIVATIONS[block.activation].bounds for block in self.blocks)
+        return all(block.nodes.levels for block in self.blocks)
+
+    def has(self, kind: type) -> bool:
+        return any(isinstance(block.nodes, kind) for block in self.blocks)
 
     def spans(self) -> list[tuple[NodeBlock, slice]]:
         """Each block, with the positions of its nodes."""
@@ -41,18 +46,31 @@ class Layer:
 
     def select(self, which: Mask) -> "Layer":
         kept = [block.select(which[nodes]) for block, nodes in self.spans() if which[nodes].any()]
-        return Layer(self.scaling, tuple(kept))
+        return Layer(self.encoding, tuple(kept))
 
-    def levels(self) -> tuple[Floats, Floats]:
-        """For each node, the value of int8's level 0 and the step between levels."""
-        by_block = [ACTIVATIONS[block.activation].levels for block in self.blocks]
-        low, step = np.repeat(by_block, list(map(len, self.blocks)), axis=0).T
-        return low, step
+    def evaluator(self, precision: Precision, backend: Backend) -> Evaluator:
+        return Evaluator(self.encoding, self.blocks, precision, backend)
+
+    def for_learned_rows(self) -> "Layer":
+        """The same on the rows that its scaling covers, and perhaps faster."""
+        scaling = self.encoding.scaling.for_learned_rows()
+        return Layer(replace(self.encoding, scaling=scaling), self.blocks)
+
+    def to_onnx(self, graph: OnnxGraph, x: str) -> str:
+        inputs = OnnxInputs(raw=x, scaled=self.encoding.to_onnx(graph, x))
+        return graph("Concat", *(b.nodes.to_onnx(graph, inputs) for b in self.blocks), axis=1)
+
+    def levels(self) -> tuple[Floats, Floats, Mask]:
+        """For each node of a bounded layer: int8's level 0, its step, and whether it is exact."""
+        kinds = (block.nodes.levels for block in self.blocks)
+        by_block = [(kind.low, kind.step, kind.exact) for kind in kinds if kind]
+        low, step, exact = np.repeat(by_block, list(map(len, self.blocks)), axis=0).T
+        return low, step, exact > 0
 
     def decoded(self, h: HostArray) -> Floats:
         """Kept H, as (node, row), in float64."""
         if h.dtype != np.uint8:
             return h.astype(np.float64, copy=False)
-        low, step = self.levels()
+        low, step, _ = self.levels()
         values: Floats = low[:, None] + h * step[:, None]
         return values

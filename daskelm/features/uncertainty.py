@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import log_expit, log_softmax
 
 from daskelm.features.network import Network
+from daskelm.features.nodes.activations import ACTIVATIONS
+from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.linalg.arrays import Floats, HostArray, spans
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.kernel import Examples
@@ -59,10 +61,12 @@ class Spread:
     mean_weight: float
 
     @classmethod
-    def of(cls, network: Network, summary: Summary, solution: Solution) -> Self:
+    def of(
+        cls, network: Network, summary: Summary, solution: Solution, n_independent: float
+    ) -> Self:
         leverage = Leverage.of(summary, solution.alpha, network.backend)
-        variance = solution.residual * summary.count / max(summary.count - leverage.freedom, 1e-9)
-        return cls(network, leverage, variance, summary.weight / summary.count)
+        variance = solution.residual * n_independent / max(n_independent - leverage.freedom, 1e-9)
+        return cls(network, leverage, variance, summary.weight / n_independent)
 
     def at(self, x: HostArray) -> Floats:
         inflation = 1 + self.mean_weight * self.leverage.at(self.network, x)
@@ -73,7 +77,7 @@ def held_out_outputs(network: Network, alpha: float, splits: Splits, sample: Exa
     """Outputs for training rows, as if each row's fold, or else the row itself, were left out."""
     outputs = network.outputs(sample.x)
     if sample.fold is not None and splits.held_out:
-        solved = splits.map(lambda training, _: solve_ridge(training, alpha, network.backend)[0])
+        solved = splits.map(lambda training, _: solve_ridge(training, alpha, network.backend))
         for index, solution in solved.items():
             rows = sample.fold == index
             outputs[rows] = network.hidden(sample.x[rows]) @ solution.coef + solution.intercept
@@ -93,14 +97,23 @@ def left_out(outputs: Floats, sample: Examples, leverage: Floats) -> Floats:
     return result
 
 
-def log_probabilities(outputs: Floats, inverse_temperature: float, *, multilabel: bool) -> Floats:
+@dataclass(frozen=True)
+class Softmax:
     """From outputs fitted to 0 and 1. One slope for all classes keeps their ranking."""
-    result: Floats = (
-        log_expit(inverse_temperature * (outputs - 0.5))
-        if multilabel
-        else log_softmax(inverse_temperature * outputs, axis=1)
-    )
-    return result
+
+    inverse_temperature: float
+    is_multilabel: bool
+
+    def log_probabilities(self, outputs: Floats) -> Floats:
+        logits = self.inverse_temperature * (outputs - 0.5)
+        result: Floats = log_expit(logits) if self.is_multilabel else log_softmax(logits, axis=1)
+        return result
+
+    def to_onnx(self, graph: OnnxGraph, outputs: str) -> str:
+        logits = graph("Mul", graph("Sub", outputs, 0.5), self.inverse_temperature)
+        if self.is_multilabel:
+            return ACTIVATIONS["sigmoid"].to_onnx(graph, logits)
+        return graph("Softmax", logits)
 
 
 def fit_inverse_temperature(outputs: Floats, sample: Examples) -> float:

@@ -1,6 +1,6 @@
 """An Extreme Learning Machine: its parameters, its fit, and every update."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
@@ -18,22 +18,28 @@ from daskelm.handles.handle import Handle, reader_for
 from daskelm.handles.planning import checked_keep, plan_fit
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import Floats, Integers
-from daskelm.linalg.solvers.iterative import Convergence
+from daskelm.linalg.solvers.convergence import Convergence
+from daskelm.model import privacy
 from daskelm.model.evaluation import prediction
 from daskelm.model.fitting import first_fit
-from daskelm.model.nodes import addition, wide
-from daskelm.model.rows import updates
+from daskelm.model.nodes import addition
+from daskelm.model.rows import batches, changes, merging
+from daskelm.model.rows.learning import Repeats
 from daskelm.model.selection import tuning
 from daskelm.model.selection.growth import Addition, Growth
 from daskelm.model.settings import checked_alpha, checked_amount, checked_count
 from daskelm.model.state import Model
+from daskelm.persistence import saving
+from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
 from daskelm.views.dashboard import Dashboard
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
-Operation: TypeAlias = Callable[[Model, Writer | None], Model]
+Operation: TypeAlias = Callable[[Model], Model]
+Batch: TypeAlias = "Hashable | Data | None"
 Init: TypeAlias = str | tuple[ArrayLike, ArrayLike]
 
 
@@ -60,8 +66,9 @@ class ELM(Handle):
         The ridge. "auto" chooses it from the statistics, and again after each update.
     reserve : int, default 0
         Spare nodes to summarise now, so that adding them later reads no rows.
-    cv : int, splitter or splits, optional
-        The folds to keep statistics for. The test sets must partition the rows.
+    cv : int, "forward", splitter or splits, optional
+        The folds to keep statistics for. The test sets must partition the rows, but for those of
+        `TimeSeriesSplit`. "forward" judges each of the latest batches from the earlier ones.
     scaling : {"auto", "standard", None} or (mean, scale), default "auto"
         How the inputs are scaled. "auto" resists outliers; "standard" is by mean and spread.
     precision : {"auto", "int8", "float32", "float64"}, default "auto"
@@ -85,6 +92,8 @@ class ELM(Handle):
         What the last solve used, and how it went.
     statistics_, cv_results_ : xarray.Dataset
         Each fold's summary, and the scores of the last `tune`.
+    batches_ : pandas.DataFrame
+        The named batches, with the error on each before it was learned.
     history_ : list of dict
         The latest operations.
     """
@@ -134,7 +143,7 @@ class ELM(Handle):
     @property
     def precision_(self) -> str:
         """The lowest arithmetic that went into the statistics."""
-        return self._model.ledger.precision
+        return self._model.precision
 
     @property
     def history_(self) -> list[dict[str, Any]]:
@@ -147,6 +156,17 @@ class ELM(Handle):
         from daskelm.model.evaluation.labelled import statistics
 
         return statistics(self._model)
+
+    @property
+    def batches_(self) -> "pd.DataFrame":
+        """Each named batch's rows and weight, in the order in which they were learned.
+
+        "error" is the RMSE on it of the model as it was before, and "outside" the share of its
+        cells beyond the ranges and categories of the rows before.
+        """
+        from daskelm.model.evaluation.labelled import batch_table
+
+        return batch_table(self._model)
 
     @property
     def output_weights_(self) -> Floats:
@@ -176,6 +196,7 @@ class ELM(Handle):
         keep: str = "auto",
         overwrite: bool = False,
         *,
+        batch: Batch = None,
         reading: ReadingOptions | None = None,
     ) -> Self:
         """Learn a new model from rows, in memory or not.
@@ -197,6 +218,8 @@ class ELM(Handle):
             keeps the rows, and H where reading it beats computing it.
         overwrite : bool
             Whether to replace an earlier model in `store`.
+        batch : str or array, optional
+            A name for these rows, or a label for each, by which `drop_batches` finds them.
         reading : ReadingOptions, optional
             Marks of missing values and a share to hold out, for this and every later call.
 
@@ -206,7 +229,7 @@ class ELM(Handle):
         """
         reader, has_folds = reader_for(reading), folds is not None
         kept = checked_keep(self, keep, has_store=store is not None, has_folds=has_folds)
-        schema, data = self._first_data(reader, X, y, sample_weight, folds)
+        schema, data = self._first_data(reader, X, y, sample_weight, folds, batch)
         plan = plan_fit(self, schema, kept, has_folds=has_folds)
         data = with_split_folds(data, self.cv)
         self._start(partial(first_fit.fit, plan, data), reader, store, overwrite=overwrite)
@@ -216,7 +239,15 @@ class ELM(Handle):
         return self
 
     def partial_fit(
-        self, X: Data, y: Data, sample_weight: Data | None = None, folds: Data | None = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        *,
+        batch: Batch = None,
+        replace: bool = False,
+        again: bool = True,
     ) -> Self:
         """Learn more rows, or the first ones. The solve waits until something needs it.
 
@@ -224,15 +255,28 @@ class ELM(Handle):
         ----------
         X, y, sample_weight, folds
             As in `fit`.
+        batch : str or array, optional
+            As in `fit`. The same rows under the same name change nothing.
+        replace : bool
+            Whether other rows under a known name take that batch's place, or are an error.
+        again : bool
+            Whether to learn unnamed rows that an earlier call has brought, just as they are.
 
         Returns
         -------
         self
         """
-        return self._partial_fit(X, y, sample_weight, folds)
+        repeats = Repeats(replace=replace, skip_unnamed=not again)
+        return self._partial_fit(X, y, sample_weight, folds, batch=batch, repeats=repeats)
 
     def forget(
-        self, X: Data, y: Data, sample_weight: Data | None = None, folds: Data | None = None
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        *,
+        batch: Batch = None,
     ) -> Self:
         """Unlearn rows, and delete them from the store.
 
@@ -240,15 +284,15 @@ class ELM(Handle):
         ----------
         X, y
             As in `fit`. Kept rows are found by their values. Held-out rows are skipped.
-        sample_weight, folds : array, optional
+        sample_weight, folds, batch : optional
             Those that the rows were learned with, if the model keeps no rows.
 
         Returns
         -------
         self
         """
-        old = self._learnable(X, y, sample_weight, folds)
-        return self._change("forget", partial(updates.change_rows, old=old), solve=False)
+        old = self._learnable(X, y, sample_weight, folds, batch)
+        return self._change("forget", partial(changes.forget_rows, data=old), solve=False)
 
     def correct(self, old: Sequence[Data | None], new: Sequence[Data | None]) -> Self:
         """Replace rows in one commit.
@@ -256,16 +300,124 @@ class ELM(Handle):
         Parameters
         ----------
         old, new : tuple
-            The rows to forget and to learn. Each is (X, y), perhaps followed by weights and folds.
+            The rows to forget and to learn. Each is (X, y), perhaps followed by weights, folds and
+            a batch. By default the new rows join the batch of the old.
 
         Returns
         -------
         self
         """
-        if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 4 for t in (old, new)):
+        if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 5 for t in (old, new)):
             raise InputError("old and new must each be (X, y) or (X, y, sample_weight).")
-        change = partial(updates.change_rows, old=self._learnable(*old), new=self._learnable(*new))
+        change = partial(changes.correct_rows, old=self._learnable(*old), new=self._learnable(*new))
         return self._change("correct", change, solve=False)
+
+    def drop_batches(self, names: Iterable[Hashable] | Hashable) -> Self:
+        """Unlearn whole batches, exactly and without reading a row, and delete their kept rows.
+
+        Parameters
+        ----------
+        names : sequence of str
+            Some of ``batches_.index``.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from daskelm import ELMRegressor
+        >>> X = np.random.default_rng(0).normal(size=(300, 2))
+        >>> model = ELMRegressor(16).fit(X, X[:, 0], batch=np.repeat(["a", "b", "c"], 100))
+        >>> model.drop_batches(["a"]).batches_.rows.to_dict()
+        {'b': 100, 'c': 100}
+        """
+        listed = [*names] if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+        return self._change("drop batches", lambda model: batches.drop(model, listed))
+
+    def fit_part(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        *,
+        batch: Batch = None,
+        store: PathLike | None = None,
+        keep: str = "auto",
+        overwrite: bool = False,
+    ) -> Self:
+        """Summarise other rows with this model's nodes, for `merge`. This model stays as it is.
+
+        Parameters
+        ----------
+        X, y, sample_weight, folds, overwrite
+            As in `fit`.
+        batch : str or array, optional
+            By default, a name that follows from the rows.
+        store : str or path, optional
+            Where to write the part. One that is there already with the same rows is kept.
+        keep : {"auto", "statistics", "inputs", "hidden"}
+            As in `fit`, but "auto" keeps rows only if this model does. With "statistics" the part
+            holds no row, and is refused if its statistics would give one away.
+
+        Returns
+        -------
+        estimator
+            The part: a model of these rows alone.
+        """
+        kept = checked_keep(self, keep, has_store=store is not None, has_folds=folds is not None)
+        kept = self._model.settings.keep if kept == "auto" else kept
+        data = self._learnable(X, y, sample_weight, folds, batch)
+        part = object.__new__(type(self))
+        vars(part).update(vars(self), _split_folds=None)
+        make = partial(merging.fit_part, self._model, data, kept)
+        if (
+            store is None
+            or overwrite
+            or not (earlier := saving.open_if_any(store, self._model.backend))
+        ):
+            return part._start(make, self._reader, store, overwrite=overwrite)
+        merging.require_same_part(self._model, earlier.model, data, str(store))
+        return part._resume(earlier, writes=True)
+
+    def merge(
+        self, parts: "Iterable[PathLike | ELM] | PathLike | ELM", *, replace: bool = False
+    ) -> Self:
+        """Take in the rows of parts from `fit_part`, in one commit, and each only once.
+
+        Parameters
+        ----------
+        parts : sequence of stores or models
+            In any order.
+        replace : bool
+            Whether a part takes the place of a batch of its name that has other rows.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from daskelm import ELMRegressor
+        >>> X = np.random.default_rng(0).normal(size=(900, 2))
+        >>> model = ELMRegressor(16).fit(X[:300], X[:300, 0])
+        >>> parts = [model.fit_part(rows, rows[:, 0]) for rows in (X[300:600], X[600:])]
+        >>> model.merge(parts).n_samples_seen_
+        900
+        """
+        listed = [*parts] if isinstance(parts, Iterable) and not isinstance(parts, str) else [parts]
+        backend = self._model.backend
+
+        def opened(place: int) -> tuple[str, Any]:
+            if isinstance(part := listed[place], Handle):
+                return f"Part {place}", part._model
+            return str(part), saving.open_latest(folder_at(part), backend, is_ready=False).model
+
+        models = dict(map(opened, range(len(listed))))
+        return self._change("merge", partial(merging.merge, parts=models, replaces=replace))
 
     def add_nodes(
         self,
@@ -275,6 +427,7 @@ class ELM(Handle):
         sample_weight: Data | None = None,
         folds: Data | None = None,
         *,
+        batch: Batch = None,
         activation: str | None = None,
         init: Init | None = None,
         weight_scale: float | None = None,
@@ -285,7 +438,7 @@ class ELM(Handle):
         ----------
         n_nodes : int
             How many to add.
-        X, y, sample_weight, folds : optional
+        X, y, sample_weight, folds, batch : optional
             The training rows, if the model keeps none.
         activation, init, weight_scale : optional
             With any of these, all the nodes are new, and of that kind. ``init="guided"`` chooses
@@ -296,7 +449,7 @@ class ELM(Handle):
         self
         """
         count = checked_count(n_nodes, "The number of nodes to add", 0)
-        data = self._training_rows(X, y, sample_weight, folds)
+        data = self._training_rows(X, y, sample_weight, folds, batch)
         addition = Addition(activation, init, weight_scale)
         return self._change("add nodes", partial(addition.apply, count=count, data=data))
 
@@ -312,7 +465,7 @@ class ELM(Handle):
         -------
         self
         """
-        return self._change("remove nodes", lambda model, _: addition.remove_nodes(model, ids))
+        return self._change("remove nodes", lambda model: addition.remove_nodes(model, ids))
 
     def restore_nodes(self, ids: ArrayLike | None = None) -> Self:
         """Bring back parked nodes.
@@ -326,7 +479,7 @@ class ELM(Handle):
         -------
         self
         """
-        return self._change("restore nodes", lambda model, _: addition.restore_nodes(model, ids))
+        return self._change("restore nodes", lambda model: addition.restore_nodes(model, ids))
 
     def compact(self) -> Self:
         """Drop parked and reserve nodes for good, to save memory, disk and time in later passes.
@@ -335,7 +488,7 @@ class ELM(Handle):
         -------
         self
         """
-        return self._change("compact", lambda model, _: addition.compact(model), solve=False)
+        return self._change("compact", lambda model: addition.compact(model), solve=False)
 
     def set_alpha(self, alpha: float | str) -> Self:
         """Solve again with another ridge, which later updates then use too.
@@ -351,7 +504,7 @@ class ELM(Handle):
         rule = checked_alpha(alpha)
         return self._change(
             "set alpha",
-            lambda model, _: model.changed(settings=replace(model.settings, alpha=rule)),
+            lambda model: model.changed(settings=replace(model.settings, alpha=rule)),
         )
 
     def tune(self, sizes: ArrayLike | None = None, alphas: ArrayLike | None = None) -> Self:
@@ -373,8 +526,8 @@ class ELM(Handle):
         from daskelm.model.evaluation.labelled import scores
 
         tuned, found = tuning.tune(self._model, sizes, alphas)
-        self._change("tune", lambda *_: tuned, solve=False)
-        self.cv_results_ = scores(found, tuned.schema)
+        self._change("tune", lambda _: tuned, solve=False)
+        self.cv_results_ = scores(found, tuned)
         return self
 
     def prune(self, n_nodes: int) -> Self:
@@ -390,7 +543,7 @@ class ELM(Handle):
         self
         """
         count = checked_count(n_nodes, "The number of nodes to keep")
-        return self._change("prune", lambda model, _: tuning.prune(model, count))
+        return self._change("prune", lambda model: tuning.prune(model, count))
 
     def grow(
         self,
@@ -400,6 +553,7 @@ class ELM(Handle):
         sample_weight: Data | None = None,
         folds: Data | None = None,
         *,
+        batch: Batch = None,
         activation: str | None = None,
         init: str | None = None,
         step: int | None = None,
@@ -412,7 +566,7 @@ class ELM(Handle):
         ----------
         max_nodes : int
             The most nodes to try.
-        X, y, sample_weight, folds : optional
+        X, y, sample_weight, folds, batch : optional
             The training rows, if the model keeps none.
         activation, init : str, optional
             The kind of nodes. By default the reserve is tried first, and then guided nodes.
@@ -434,7 +588,8 @@ class ELM(Handle):
             tol=checked_amount(tol, "tol"),
             addition=Addition(activation, init),
         )
-        return self._update(partial(growth, data=self._training_rows(X, y, sample_weight, folds)))
+        data = self._training_rows(X, y, sample_weight, folds, batch)
+        return self._update(lambda model, writer: growth(model.writing_to(writer), data))
 
     def hidden(self, X: Data | None = None) -> Result:
         """Compute H, the outputs of the active nodes, in float64.
@@ -492,35 +647,50 @@ class ELM(Handle):
             raise ConflictError("The model has changed since. Call dashboard() again.")
         return self._update(lambda *_: explored)._model
 
+    def _shareable(self, statistics: bool | None) -> Model:
+        return privacy.shareable(self._model, statistics)
+
     def _change(self, name: str, operation: Operation, *, solve: bool = True) -> Self:
-        def noted(before: Model, writer: Writer | None) -> Model:
-            after = operation(before, writer)
+        def noted(stored: Model, writer: Writer | None) -> Model:
+            before = stored.writing_to(writer)
+            if (after := operation(before)) is before:
+                return stored
             if after.solved is None and (solve or not self._defers_solve):
-                after = after.solve(before) if after.tiles is None else wide.solve(after, writer)
+                after = addition.solved(after, before)
             return after.noting(name)
 
         return self._update(noted)
 
     def _partial_fit(
-        self, X: Any, y: Any, sample_weight: Any, folds: Any, *, classes: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        folds: Any,
+        *,
+        batch: Any,
+        repeats: Repeats,
+        classes: Any = None,
     ) -> Self:
         declared = checked_classes(classes)
         if self.__sklearn_is_fitted__():
-            new = self._learnable(X, y, sample_weight, folds)
-            change = partial(updates.change_rows, new=new, classes=declared)
+            new = self._learnable(X, y, sample_weight, folds, batch)
+            change = partial(changes.add_rows, data=new, classes=declared, repeats=repeats)
             return self._change("add rows", change, solve=False)
         if self.solver == "blocked":
             raise InputError('solver="blocked" learns its rows at once. Use fit, with store=.')
-        schema, data = self._first_data(reader := Reader(), X, y, sample_weight, folds)
+        schema, data = self._first_data(reader := Reader(), X, y, sample_weight, folds, batch)
         plan = plan_fit(self, schema, "statistics", has_folds=folds is not None)
         plan = replace(plan, classes=declared, streaming=True)
         return self._start(partial(first_fit.fit, plan, with_split_folds(data, self.cv)), reader)
 
-    def _training_rows(self, X: Any, y: Any, sample_weight: Any, folds: Any) -> AlignedData | None:
+    def _training_rows(
+        self, X: Any, y: Any, sample_weight: Any, folds: Any, batch: Any = None
+    ) -> AlignedData | None:
         if X is None and y is None:
             return None
         data, fitted_folds = (
-            self._learnable(X, y, sample_weight, folds),
+            self._learnable(X, y, sample_weight, folds, batch),
             vars(self).get("_split_folds"),
         )
         if folds is None and fitted_folds is not None and fitted_folds.shape == (data.n_rows,):

@@ -23,6 +23,7 @@ from daskelm.handles.single_row import as_table, is_single_row
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import HostArray
 from daskelm.model.evaluation import explanation, metrics, prediction
+from daskelm.model.predictor import Predictor
 from daskelm.model.settings import checked_choice
 from daskelm.persistence import saving
 from daskelm.store.commits import Commit
@@ -340,7 +341,9 @@ class Handle:
         proto: onnx.ModelProto = onnx_model.to_onnx(self._model, dtype, marks)
         return proto
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+    def save(
+        self, path: PathLike, *, overwrite: bool = False, statistics: bool | None = None
+    ) -> None:
         """Write the model, without any training rows, to a new store.
 
         Parameters
@@ -349,14 +352,17 @@ class Handle:
             A folder, or an s3:// URL.
         overwrite : bool
             Whether to replace an earlier model there.
+        statistics : bool, optional
+            Whether an ELM's copy has the statistics that updates need. By default it has, unless
+            a class, fold or batch has fewer than three rows, which they would give away.
         """
-        root, model = folder_at(path), self._model
+        root = folder_at(path)
         if self._commit and root == self._commit.root:
             raise StoreExistsError(
                 f"{root} is this model's own store, and saving over it would drop its kept rows. "
                 'Save to another path; after load(mode="r+"), updates are saved as they happen.'
             )
-        light = model.detached(keep_buffer=False)
+        light = self._shareable(statistics)
         saving.create(root, lambda _: light, self._description(self._reader), overwrite=overwrite)
 
     # The protocols of scikit-learn, pickle and Jupyter.
@@ -369,7 +375,7 @@ class Handle:
         inherited: Any = super().__getstate__()
         state = dict(inherited)
         if self.__sklearn_is_fitted__():
-            detached = self._fitted.detached(keep_buffer=True)
+            detached = self._fitted.detached()
             state |= {"_fitted": detached, "_commit": None, "_writes": False}
         return state
 
@@ -427,6 +433,10 @@ class Handle:
             self._fitted = operation(self._model, None)
         return self
 
+    def _shareable(self, statistics: bool | None) -> Predictor:
+        model: Predictor = self._model
+        return model.detached()
+
     def _description(self, reader: Reader) -> dict[str, Any]:
         names = self.parameter_names(classifies=self._classifies)
         return {
@@ -438,11 +448,25 @@ class Handle:
     # Rows.
 
     def _first_data(
-        self, reader: Reader, X: Any, y: Any, sample_weight: Any, folds: Any = None
+        self,
+        reader: Reader,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        folds: Any = None,
+        batch: Any = None,
     ) -> tuple[Schema, AlignedData]:
         features = as_features(X, y := as_targets(y))
         features = reader.marking(features, features.columns)
-        data = AlignedData.of(features, y, sample_weight, folds, self._classifies, reader.learned)
+        data = AlignedData.of(
+            features,
+            y,
+            labels=self._classifies,
+            weight=sample_weight,
+            fold=folds,
+            batch=batch,
+            share=reader.learned,
+        )
         task: Task = "regression"
         if self._classifies:
             task = "multilabel" if data.y_shape not in ((), (1,)) else "classification"
@@ -455,11 +479,9 @@ class Handle:
         return reader.marking(as_features(X, None, columns, self.kind, categories=known), columns)
 
     def _known_categories(self) -> KnownCodes:
-        model = self._model
-        encoding = (model.layer if hasattr(model, "layer") else model.network).scaling.encoding
-        if encoding is None:
-            return {}
-        return {int(i): encoding.codes[encoding.owners == i] for i in np.unique(encoding.owners)}
+        model: Predictor = self._model
+        counted = {column: tally.codes for column, tally in model.domain.categories.tallies.items()}
+        return model.encoding.known_categories() | counted
 
     def _aligned(
         self,
@@ -467,20 +489,29 @@ class Handle:
         y: Any,
         sample_weight: Any = None,
         folds: Any = None,
+        batch: Any = None,
         *,
         share: Share | None = None,
     ) -> AlignedData:
         schema, features = self.schema_, self._features(X)
         y = as_targets(y, features.columns.sample_dims, schema.target_columns)
-        data = AlignedData.of(features, y, sample_weight, folds, self._classifies, share)
+        data = AlignedData.of(
+            features,
+            y,
+            labels=self._classifies,
+            weight=sample_weight,
+            fold=folds,
+            batch=batch,
+            share=share,
+        )
         schema.require_y_shape(data.y_shape)
         return data
 
     def _learnable(
-        self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None, batch: Any = None
     ) -> AlignedData:
         """Rows to learn or forget, which are never those that the model holds out."""
-        return self._aligned(X, y, sample_weight, folds, share=self._reader.learned)
+        return self._aligned(X, y, sample_weight, folds, batch, share=self._reader.learned)
 
     def _deviations(self) -> RowFunction:
         raise InputError(f"--std is for ELMs, and this is an {self.kind}.")

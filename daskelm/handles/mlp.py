@@ -19,7 +19,8 @@ from daskelm.linalg.arrays import HostArray
 from daskelm.mlp import training
 from daskelm.mlp.descent import StepSettings
 from daskelm.mlp.perceptron import SLOPES
-from daskelm.mlp.training import MlpModel, Training
+from daskelm.mlp.state import MlpModel
+from daskelm.mlp.training import Training
 from daskelm.model.settings import (
     checked_amount,
     checked_choice,
@@ -236,9 +237,7 @@ class MLP(Handle):
             schema,
             tuple(checked_count(size, "Each of hidden_layer_sizes") for size in sizes),
             *self._activations_and_loss(len(sizes), schema),
-            checked_scaling(
-                "standard" if str(self.scaling) == "auto" else self.scaling, schema.columns
-            ),
+            checked_scaling(self.scaling, schema.columns),
             checked_seed(self.random_state),
             StepSettings(
                 checked_amount(self.learning_rate, "learning_rate"),

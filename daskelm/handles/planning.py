@@ -5,13 +5,16 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from daskelm.data.schema import MAX_FOLDS, Schema, require_few
+from daskelm.data.splits import is_forward, is_forward_splitter
 from daskelm.errors import InputError
 from daskelm.features.nodes.activations import ACTIVATIONS
 from daskelm.features.nodes.recipes import Recipe
 from daskelm.linalg.arrays import PRECISIONS
 from daskelm.linalg.backends.devices import backend_for
+from daskelm.linalg.solvers.solver import SOLVERS
 from daskelm.model.fitting import initialisation
 from daskelm.model.fitting.first_fit import FitPlan
+from daskelm.model.partitions.plans import CrossValidation, ForwardByBatch, ForwardByFold
 from daskelm.model.settings import (
     KEEPS,
     Keep,
@@ -54,12 +57,17 @@ def plan_fit(elm: "ELM", schema: Schema, keep: Keep, *, has_folds: bool) -> FitP
         direct_links=bool(elm.direct_links),
         n_hidden=len(recipe.given[1]) if recipe.given else checked_count(elm.n_hidden, "n_hidden"),
         reserve=checked_count(elm.reserve, "reserve", 0),
-        scaling=checked_scaling(
-            "standard" if str(elm.scaling) == "auto" else elm.scaling, schema.columns
-        ),
+        scaling=checked_scaling(elm.scaling, schema.columns),
         backend=backend_for(elm.device),
         class_weight=None if schema.task == "regression" else _class_weight(elm, schema),
+        validation=_validation(elm.cv),
     )
+
+
+def _validation(cv: Any) -> CrossValidation:
+    if is_forward(cv):
+        return ForwardByBatch()
+    return ForwardByFold() if is_forward_splitter(cv) else CrossValidation()
 
 
 def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
@@ -71,11 +79,12 @@ def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
         seed=checked_seed(elm.random_state),
         alpha=checked_alpha(elm.alpha),
         precision=checked_choice(elm.precision, "precision", ("auto", *PRECISIONS)),
-        solver=checked_choice(elm.solver, "solver", ["cholesky", "admm", "cg", "blocked"]),
+        solver=checked_choice(elm.solver, "solver", [*SOLVERS, "blocked"]),
         keep=keep,
         weight_scale=initialisation.checked_scale(weight_scale),
         n_thresholds=checked_count(elm.n_thresholds, "n_thresholds", 2),
         solver_options=checked_solver_options(elm.solver, elm.solver_options),
+        scaling=elm.scaling if isinstance(elm.scaling, str) else "given",
     )
     recipe = initialisation.recipe_for(settings, init=elm.init)
     if recipe.init == "guided":

@@ -7,13 +7,9 @@ import numpy as np
 from daskelm.linalg.arrays import Floats, spans
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.ridge import held_out_squares, smallest_alpha
-from daskelm.linalg.summary import Summary
-from daskelm.linalg.validation import Splits
+from daskelm.linalg.summary import Diagonal, Summary, Totals
+from daskelm.linalg.validation import Evidence, Splits
 
-# Plain GCV picks far too small a ridge on some real tables; each degree of freedom counts more.
-_FREEDOM_COST = 1.4
-# A wild output costs a classifier one row at most, and it errs least with less shrinkage.
-_FREEDOM_COST_FOR_CLASSES = 1.1
 _EXPONENT_STEP = 0.25
 _EXPONENTS = np.arange(-44, 21) * _EXPONENT_STEP
 
@@ -39,10 +35,10 @@ def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[F
         coef, log_determinants[index] = reduced.solve(alpha, right)
         explained[index] = np.einsum("nt,nt->", coef, right + alpha * coef)
     freedom = total.n_nodes - _slope(log_determinants)
-    return alphas, gcv(total.tt.trace() - explained, np.maximum(freedom, 0), splits)
+    return alphas, gcv(total.tt.sum() - explained, np.maximum(freedom, 0), total, splits.evidence)
 
 
-def grid_of(summary: Summary, least: float) -> Floats:
+def grid_of(summary: Summary | Diagonal, least: float) -> Floats:
     alphas = max(summary.trace / summary.n_nodes, 1e-20 * summary.weight, least) * 10.0**_EXPONENTS
     usable: Floats = alphas[alphas >= max(smallest_alpha(summary), least)]
     return usable
@@ -55,17 +51,16 @@ def _slope(log_determinants: Floats) -> Floats:
     return slope
 
 
-def mean_square(squares: Floats, summary: Summary) -> Floats:
+def mean_square(squares: Floats, summary: Totals) -> Floats:
     """Sums of squares over all targets as a mean, floored where rounding would decide."""
-    floored = np.maximum(squares, 1e-13 * summary.tt.trace())
+    floored = np.maximum(squares, 1e-13 * summary.tt.sum())
     mean: Floats = np.where(np.isnan(squares), np.inf, floored) / summary.weight / summary.n_targets
     return mean
 
 
-def gcv(squares: Floats, freedom: Floats, splits: Splits) -> Floats:
+def gcv(squares: Floats, freedom: Floats, summary: Totals, evidence: Evidence) -> Floats:
     """RSS / (1 - cost · df / N)², infinite where the model has too much freedom to be judged."""
-    summary, cost = splits.total, _FREEDOM_COST_FOR_CLASSES if splits.of_classes else _FREEDOM_COST
-    spare = 1 - cost * freedom / summary.count
+    spare = 1 - freedom / evidence.most_freedom
     return np.where(spare > 0, mean_square(squares, summary) / np.maximum(spare, 1e-9) ** 2, np.inf)
 
 

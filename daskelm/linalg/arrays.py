@@ -24,3 +24,8 @@ MAX_LEVEL_ROWS = (2**31 - 1) // (2 * MID_LEVEL * MID_LEVEL)
 def spans(stop: int, width: int, start: int = 0) -> list[slice]:
     """Cut start..stop into consecutive slices of at most `width`."""
     return [slice(low, min(low + width, stop)) for low in range(start, stop, width)]
+
+
+def hidden_dtype(precision: Precision) -> np.dtype[np.generic]:
+    """The type in which an arithmetic holds H."""
+    return np.dtype("uint8" if precision == "int8" else precision)

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.features.layer import Layer
-from daskelm.linalg.arrays import DeviceArray, Floats, Precision
+from daskelm.linalg.arrays import DeviceArray, Floats, Mask, Precision
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.ridge import factorise, solve_factored
 from daskelm.linalg.summary import Summary
@@ -32,8 +31,8 @@ UPDATE_LIMITS = Limits(8, 16, 4e-3)
 PILOT_ROWS_PER_NODE = 8
 
 
-def int8_noise(step: Floats, weight: float) -> Floats:
-    return weight * step**2 / 12
+def int8_noise(step: Floats, exact: Mask, weight: float) -> Floats:
+    return np.where(exact, 0, weight * step**2 / 12)
 
 
 def float32_noise(squares: Floats, origin: Floats, weight: float) -> Floats:
@@ -64,19 +63,18 @@ def failure_reason(
 
 
 def pilot_passes(
-    pilot: Summary, layer: Layer, precision: Precision, n_rows: int, n_nodes: int, backend: Backend
+    pilot: Summary, precision: Precision, backend: Backend, *, n_rows: int, n_nodes: int
 ) -> bool:
-    """Guess from a float64 summary of a few rows and nodes whether the whole fit will pass."""
-    if precision == "int8":
-        noise = int8_noise(layer.levels()[1], pilot.weight)
-    else:
-        noise = float32_noise(np.diag(pilot.hh), pilot.h_mean, pilot.weight)
+    """Guess whether a whole fit will pass, from a float64 summary of a few rows and nodes.
+
+    The pilot's noise is set to what that precision would have added.
+    """
     # The smallest eigenvalue falls as nodes are added, and a small sample understates it.
     understated = (1 - np.sqrt(pilot.n_nodes / pilot.count)) ** 2
     margin = FIT_LIMITS.spectrum_margin * understated * n_nodes / pilot.n_nodes
     limits = replace(FIT_LIMITS, spectrum_margin=margin)
     growth = _growth(precision, n_nodes)
-    return _assess(replace(pilot, noise=noise), growth, limits, backend, n_rows) is None
+    return _assess(pilot, growth, limits, backend, n_rows) is None
 
 
 def _growth(precision: Precision, n_nodes: int) -> float:
@@ -100,13 +98,13 @@ def _assess(
 
     def is_harmless(factor: DeviceArray) -> bool:
         coef = solve_factored(factor, summary.ht, backend)
-        residual = np.diag(summary.tt) - np.einsum("nt,nt->t", coef, summary.ht)
+        residual = summary.tt - np.einsum("nt,nt->t", coef, summary.ht)
         residual = np.maximum(residual, 0) * n_rows / (n_rows - n_nodes - 1)
         harm = noise @ coef**2
         if n_final is not None:  # a pilot's β is inflated by its sampling error
             spread = (backend.get(backend.invert_triangular(factor)) ** 2).sum(axis=0) @ noise
             harm -= residual * spread * (1 / n_rows - (1 - n_nodes / n_rows) / n_final)
-        varying = np.diag(summary.tt) > 1e-12 * summary.weight * summary.t_mean**2
+        varying = summary.tt > 1e-12 * summary.weight * summary.t_mean**2
         return not (harm > limits.residual_share * residual)[varying].any()
 
     # The shifted factor overstates β and understates the residual, so a pass on it is final.

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from daskelm.features.evaluator import Evaluator, hidden_dtype
-from daskelm.features.layer import Layer
 from daskelm.linalg.arrays import (
     MAX_LEVEL_ROWS,
     MID_LEVEL,
@@ -14,13 +13,15 @@ from daskelm.linalg.arrays import (
     Floats,
     HostArray,
     Integers,
+    Mask,
     Precision,
+    hidden_dtype,
     spans,
 )
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.guard import float32_noise, int8_noise
 from daskelm.linalg.products import float_products, level_products
-from daskelm.linalg.summary import Folds, Summary
+from daskelm.linalg.summary import Border
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,26 @@ class Examples:
         return matrix
 
 
+class TileEvaluator(Protocol):
+    def fill(self, h: DeviceArray, x: HostArray, first: int = 0) -> None:
+        """Write H, as (node, row), from node `first` on."""
+
+
+class HiddenLayer(Protocol):
+    """What the kernel needs of the nodes."""
+
+    def __len__(self) -> int: ...
+
+    def evaluator(self, precision: Precision, backend: Backend) -> TileEvaluator: ...
+
+    def levels(self) -> tuple[Floats, Floats, Mask]: ...
+
+
 @dataclass(frozen=True)
 class KernelPlan:
     """What to summarise. Nodes before `first_new` are not crossed with each other."""
 
-    layer: Layer
+    layer: HiddenLayer
     precision: Precision
     backend: Backend
     n_targets: int
@@ -64,12 +80,12 @@ class KernelPlan:
 
 
 class Kernel:
-    """Accumulates one summary per fold over any number of batches."""
+    """Accumulates one summary per fold over any number of runs of rows."""
 
     def __init__(self, plan: KernelPlan) -> None:
         self.plan = plan
         n_nodes, xp = len(plan.layer), plan.backend.xp
-        self._evaluator = Evaluator(plan.layer, plan.precision, plan.backend)
+        self._evaluator = plan.layer.evaluator(plan.precision, plan.backend)
         self._sums = [_Sums(plan) for _ in range(plan.n_folds)]
         # A few new nodes pass over a tile only once, so it need not stay in the cache.
         n_reused = max(n_nodes - plan.first_new, n_nodes // 2)
@@ -77,33 +93,30 @@ class Kernel:
         self._space = xp.empty(0, dtype=getattr(xp, hidden_dtype(plan.precision).name))
 
     def add(
-        self, batch: Examples, known: Sequence[HostArray] = (), keep: HostArray | None = None
+        self, examples: Examples, known: Sequence[HostArray] = (), keep: HostArray | None = None
     ) -> None:
         """Add rows. `known` is H of the first blocks, and `keep` receives H of the others."""
-        for sums, rows in self._tiles(batch):
-            tile = batch[rows]
+        for sums, rows in self._tiles(examples):
+            tile = examples[rows]
             h = self._empty_tile(len(tile))
             n_known = 0
             for block in known:
                 h[n_known : n_known + len(block), :] = self.plan.backend.put(block[:, rows])
                 n_known += len(block)
-            for some in self._evaluator.tiles(tile.x, len(tile)):
-                inputs = self._evaluator.scaled(tile.x[some])
-                for nodes, panel in self._evaluator.panels(inputs, n_known):
-                    h[nodes, some] = panel
+            self._evaluator.fill(h, tile.x, n_known)
             if keep is not None:
                 keep[:, rows] = self.plan.backend.get(h[n_known:, :])
             sums.add(h, tile.target_matrix(self.plan.n_targets), tile.weight)
 
-    def finish(self) -> Folds:
+    def finish(self) -> tuple[Border, ...]:
         self._space = None
         return tuple(self._sums.pop(0).summary() for _ in range(self.plan.n_folds))
 
-    def _tiles(self, batch: Examples) -> list[tuple["_Sums", slice | Integers]]:
-        if batch.fold is None:
-            return [(self._sums[0], rows) for rows in spans(len(batch), self._tile_rows)]
-        order = np.argsort(batch.fold, kind="stable")
-        edges = np.searchsorted(batch.fold[order], np.arange(self.plan.n_folds + 1))
+    def _tiles(self, examples: Examples) -> list[tuple["_Sums", slice | Integers]]:
+        if examples.fold is None:
+            return [(self._sums[0], rows) for rows in spans(len(examples), self._tile_rows)]
+        order = np.argsort(examples.fold, kind="stable")
+        edges = np.searchsorted(examples.fold[order], np.arange(self.plan.n_folds + 1))
         return [
             (sums, order[rows])
             for sums, start, stop in zip(self._sums, edges, edges[1:], strict=False)
@@ -111,7 +124,7 @@ class Kernel:
         ]
 
     def _empty_tile(self, n_rows: int) -> DeviceArray:
-        xp, shape = self.plan.backend.xp, (self._evaluator.n_nodes, n_rows)
+        xp, shape = self.plan.backend.xp, (len(self.plan.layer), n_rows)
         size = shape[0] * n_rows
         if self._space.shape[0] < size:
             self._space = xp.empty(size, dtype=self._space.dtype)
@@ -136,7 +149,7 @@ class _Sums:
         self.panels = spans(n_nodes, width, n_nodes - n_new)
         # Column 0 of these is for a target that is always 1, so it holds the plain sums.
         self.ht = xp.zeros((n_nodes, 1 + t.shape[1]), dtype=xp.float64)
-        self.tt = np.zeros((1 + t.shape[1],) * 2)
+        self.t_count, (self.t_sums, self.tt) = np.zeros(t.shape[1], int), np.zeros((2, t.shape[1]))
         self.t_origin = t[share.argmax()] + share @ (t - t[share.argmax()])
         if self.plan.precision == "int8":
             self.t_origin = np.where((t == 0).any(axis=0) & (t <= 1).all(axis=0), 0, self.t_origin)
@@ -152,6 +165,7 @@ class _Sums:
         if not self.count:
             self._start(h, t, weights / weights.sum())
         self.count += int(np.count_nonzero(weights))
+        self.t_count += np.count_nonzero(t if weights.all() else t[weights > 0], axis=0)
         self.weight += float(weights.sum())
         self.weight_squares += float(weights @ weights)
 
@@ -162,7 +176,8 @@ class _Sums:
         np.subtract(t.T, self.t_origin[:, None], out=columns[1:])
         if uneven:
             columns *= np.sqrt(weights / heaviest)
-        self.tt += heaviest * (columns @ columns.T)
+        self.t_sums += heaviest * (columns[1:] @ columns[0])
+        self.tt += heaviest * np.vecdot(columns[1:], columns[1:])
         extent = np.maximum(np.abs(columns).max(axis=1), np.finfo(np.float64).tiny)
         columns /= extent[:, None]
         on_device = backend.put(columns)
@@ -205,35 +220,36 @@ class _Sums:
         self._widen(self.staged, self.staged_weight)
         self.staged, self.n_staged = [], 0
 
-    def summary(self) -> Summary:
+    def summary(self) -> Border:
         plan, get = self.plan, self.plan.backend.get
         n_nodes, first = len(plan.layer), plan.first_new
         if not self.count:
-            return Summary.empty(n_nodes, plan.n_targets, n_nodes - first)
+            return Border.empty(n_nodes, plan.n_targets, first)
         self._unstage()
         ht, noise, step = np.array(get(self.ht)), np.zeros(n_nodes), np.ones(n_nodes)
         if plan.precision == "int8":
-            low, step = plan.layer.levels()
-            h_origin, noise = low + MID_LEVEL * step, int8_noise(step, self.weight)
+            low, step, exact = plan.layer.levels()
+            h_origin, noise = low + MID_LEVEL * step, int8_noise(step, exact, self.weight)
             ht *= step[:, None]
         else:
             h_origin = get(self.h_origin)[:, 0].astype(np.float64)
-        h_sums, t_sums = ht[:, 0], self.tt[1:, 0]
+        h_sums, t_sums = ht[:, 0], self.t_sums
         h_shift, t_shift = h_sums / self.weight, t_sums / self.weight
         hh = self._cross_products(step, h_sums / np.sqrt(self.weight))
         if plan.precision == "float32":
             squares = np.diag(hh[first:]) + (h_sums * h_shift)[first:]
             noise[first:] = float32_noise(squares, h_origin[first:], self.weight)
-        return Summary(
-            self.count,
-            self.weight,
-            self.weight_squares,
-            h_origin + h_shift,
-            self.t_origin + t_shift,
-            hh,
-            ht[:, 1:] - np.outer(h_sums, t_shift),
-            self.tt[1:, 1:] - np.outer(t_sums, t_shift),
-            noise,
+        return Border(
+            count=self.count,
+            weight=self.weight,
+            weight_squares=self.weight_squares,
+            t_count=self.t_count,
+            t_mean=self.t_origin + t_shift,
+            tt=self.tt - t_sums * t_shift,
+            h_mean=h_origin + h_shift,
+            ht=ht[:, 1:] - np.outer(h_sums, t_shift),
+            noise=noise,
+            hh=hh,
         )
 
     def _cross_products(self, step: Floats, shift: Floats) -> Floats:

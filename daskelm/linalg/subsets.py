@@ -35,7 +35,7 @@ def gcv_sizes(splits: Splits, sizes: Integers, alpha: float, backend: Backend) -
     coef = (inverse.T @ _leading(half, sizes)).reshape(len(half), len(sizes), -1)
     explained = np.cumsum((half**2).sum(axis=1))[sizes - 1] + alpha * (coef**2).sum(axis=(0, 2))
     freedom = sizes - alpha * np.cumsum(np.einsum("ij,ij->i", inverse, inverse))[sizes - 1]
-    return gcv(summary.tt.trace() - explained, freedom, splits)
+    return gcv(summary.tt.sum() - explained, freedom, summary, splits.evidence)
 
 
 def _leading(half: Floats, sizes: Integers) -> Floats:

@@ -1,10 +1,10 @@
 """The summary: all that ridge regression needs from a set of rows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from operator import add
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,35 +12,18 @@ from daskelm.linalg.arrays import Floats, Integers, Mask, spans
 
 
 @dataclass(frozen=True)
-class Summary:
-    """Weighted means and centred cross-products of H and the targets T, in float64.
-
-    `hh` is all of HᵀH or, while nodes are being added, only its last columns. Where HᵀH is
-    kept in tiles, it is one column that holds the diagonal.
-    """
+class Totals:
+    """Weighted means and centred products of H and the targets T, in float64, but for HᵀH."""
 
     count: int  # rows of positive weight
     weight: float  # Σw
     weight_squares: float  # Σw²
-    h_mean: Floats  # (node,)
+    t_count: Integers  # (target,): the rows on which it is not 0
     t_mean: Floats  # (target,)
-    hh: Floats  # (node, node)
+    tt: Floats  # (target,): the diagonal of TᵀT
+    h_mean: Floats  # (node,)
     ht: Floats  # (node, target)
-    tt: Floats  # (target, target)
     noise: Floats  # (node,): Σw times the variance that low precision has added
-
-    @classmethod
-    def empty(cls, n_nodes: int, n_targets: int, n_new: int | None = None) -> Self:
-        width = n_nodes if n_new is None else n_new
-        shapes = [
-            (n_nodes,),
-            (n_targets,),
-            (n_nodes, width),
-            (n_nodes, n_targets),
-            (n_targets,) * 2,
-        ]
-        h_mean, t_mean, hh, ht, tt = map(np.zeros, shapes)
-        return cls(0, 0.0, 0.0, h_mean, t_mean, hh, ht, tt, np.zeros(n_nodes))
 
     @property
     def n_nodes(self) -> int:
@@ -51,21 +34,91 @@ class Summary:
         return len(self.t_mean)
 
     @property
-    def trace(self) -> float:
-        return float(self.hh.sum() if self.hh.shape[1] == 1 else self.hh.trace())
-
-    @property
     def t_spread(self) -> Floats:
         """Forgetting can leave a constant target's sum of squares a little below 0."""
-        return np.sqrt(np.maximum(np.diag(self.tt), 0) / self.weight)
+        return np.sqrt(np.maximum(self.tt, 0) / self.weight)
 
     @property
     def effective_count(self) -> float:
         """How many equally weighted rows would be as informative."""
         return self.weight**2 / self.weight_squares if self.weight_squares > 0 else 0.0
 
-    def __add__(self, other: "Summary") -> "Summary":
+    def totals(self, nodes: Mask | Integers | slice = slice(None)) -> dict[str, Any]:
+        """This class's fields, for some of the nodes."""
+        values = {field.name: getattr(self, field.name) for field in fields(Totals)}
+        return values | {name: values[name][nodes] for name in BY_NODE}
+
+
+BY_NODE = "h_mean", "ht", "noise"
+
+
+@dataclass(frozen=True)
+class Diagonal(Totals):
+    """For an HᵀH that is too large to hold."""
+
+    diagonal: Floats
+
+    @property
+    def trace(self) -> float:
+        return float(self.diagonal.sum())
+
+
+@dataclass(frozen=True)
+class Border(Totals):
+    """What a pass finds: the products of all the nodes with the last few, which are new."""
+
+    hh: Floats  # (node, new node)
+
+    @classmethod
+    def empty(cls, n_nodes: int, n_targets: int, first_new: int = 0) -> Self:
+        return cls(
+            count=0,
+            weight=0.0,
+            weight_squares=0.0,
+            t_count=np.zeros(n_targets, np.int64),
+            t_mean=np.zeros(n_targets),
+            tt=np.zeros(n_targets),
+            h_mean=np.zeros(n_nodes),
+            ht=np.zeros((n_nodes, n_targets)),
+            noise=np.zeros(n_nodes),
+            hh=np.zeros((n_nodes, n_nodes - first_new)),
+        )
+
+    def __add__(self, other: Self) -> Self:
         return self.combine(other, 1) if self.count else other
+
+    def combine(self, other: Self, sign: int) -> Self:
+        # Chan, Golub and LeVeque's update; a negative weight undoes it.
+        if not other.count:
+            return self
+        weight = self.weight + sign * other.weight
+        share = sign * other.weight / weight
+        h_gap, t_gap = other.h_mean - self.h_mean, other.t_mean - self.t_mean
+        merge, pull = np.add if sign > 0 else np.subtract, self.weight * share
+        hh, ht = merge(self.hh, other.hh), merge(self.ht, other.ht)
+        add_outer(hh, pull * h_gap, h_gap[-hh.shape[1] :])
+        add_outer(ht, pull * h_gap, t_gap)
+        return type(self)(
+            count=self.count + sign * other.count,
+            weight=weight,
+            weight_squares=self.weight_squares + sign * other.weight_squares,
+            t_count=self.t_count + sign * other.t_count,
+            t_mean=self.t_mean + share * t_gap,
+            tt=merge(self.tt, other.tt) + pull * t_gap**2,
+            h_mean=self.h_mean + share * h_gap,
+            ht=ht,
+            noise=self.noise + sign * other.noise,
+            hh=hh,
+        )
+
+
+@dataclass(frozen=True)
+class Summary(Border):
+    """Every node is new to it, so `hh` is the whole of HᵀH."""
+
+    @property
+    def trace(self) -> float:
+        return float(self.hh.trace())
 
     def __sub__(self, other: "Summary") -> "Summary":
         """Take rows away. Rounding errors stay behind, so the noise does not shrink."""
@@ -73,72 +126,52 @@ class Summary:
             return Summary.empty(self.n_nodes, self.n_targets)
         return replace(self.combine(other, -1), noise=self.noise + other.noise)
 
-    def combine(self, other: "Summary", sign: int) -> "Summary":
-        # Chan, Golub and LeVeque's update; a negative weight undoes it.
-        if not other.count:
-            return self
-        weight = self.weight + sign * other.weight
-        share = sign * other.weight / weight
-        h_gap, t_gap = other.h_mean - self.h_mean, other.t_mean - self.t_mean
-        merge = np.add if sign > 0 else np.subtract
-        hh, ht, tt = merge(self.hh, other.hh), merge(self.ht, other.ht), merge(self.tt, other.tt)
-        pull = self.weight * share
-        add_outer(hh, pull * h_gap, h_gap[-hh.shape[1] :])
-        add_outer(ht, pull * h_gap, t_gap)
-        add_outer(tt, pull * t_gap, t_gap)
-        return Summary(
-            self.count + sign * other.count,
-            weight,
-            self.weight_squares + sign * other.weight_squares,
-            self.h_mean + share * h_gap,
-            self.t_mean + share * t_gap,
-            hh,
-            ht,
-            tt,
-            self.noise + sign * other.noise,
-        )
-
     def select(self, which: Mask | Integers) -> "Summary":
         """The summary of some of the nodes, in the order given."""
         places = np.arange(self.n_nodes)[which]
         if np.array_equal(places, np.arange(self.n_nodes)):
             return self
-        return replace(
-            self,
-            h_mean=self.h_mean[places],
-            hh=self.hh[places].take(places, axis=1),
-            ht=self.ht[places],
-            noise=self.noise[places],
-        )
+        return Summary(**self.totals(places), hh=self.hh[places].take(places, axis=1))
 
-    def extended(self, new: "Summary") -> "Summary":
-        """Append the nodes of `new`, which summarises the same rows."""
+    def extended(self, new: Border) -> "Summary":
+        """Append the new nodes of a border that summarises the same rows."""
         n_old = self.n_nodes
-        return replace(
-            self,
-            h_mean=np.concatenate([self.h_mean, new.h_mean[n_old:]]),
-            hh=np.block([[self.hh, new.hh[:n_old]], [new.hh.T]]),
-            ht=np.concatenate([self.ht, new.ht[n_old:]]),
-            noise=np.concatenate([self.noise, new.noise[n_old:]]),
-        )
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(new, name)[n_old:]])
+            for name in BY_NODE
+        }
+        return replace(self, **joined, hh=np.block([[self.hh, new.hh[:n_old]], [new.hh.T]]))
+
+    def padded(self, n_nodes: int) -> "Summary":
+        """With further nodes that are 0 on every row."""
+        if n_nodes == self.n_nodes:
+            return self
+        return self.extended(Border.empty(n_nodes, self.n_targets, self.n_nodes))
 
     def with_targets(self, positions: Integers, n_targets: int) -> "Summary":
-        """Move the targets to `positions` among `n_targets`; the others are zero on every row."""
-        t_mean, ht = np.zeros(n_targets), np.zeros((self.n_nodes, n_targets))
-        tt = np.zeros((n_targets, n_targets))
-        t_mean[positions], ht[:, positions] = self.t_mean, self.ht
-        tt[np.ix_(positions, positions)] = self.tt
-        return replace(self, t_mean=t_mean, ht=ht, tt=tt)
+        """Move the targets to `positions` among `n_targets`; the others are 0 on every row."""
+        moved = {}
+        for name in ("t_count", "t_mean", "tt", "ht"):
+            values = getattr(self, name)
+            moved[name] = np.zeros((*values.shape[:-1], n_targets), values.dtype)
+            moved[name][..., positions] = values
+        return replace(self, **moved)  # type: ignore[arg-type]
 
 
 Folds: TypeAlias = tuple[Summary, ...]
+B = TypeVar("B", bound=Border)
 
 
-def pooled(folds: Iterable[Summary]) -> Summary:
+def whole(borders: Iterable[Border]) -> Folds:
+    """From a pass in which every node was new."""
+    return tuple(Summary(**border.totals(), hh=border.hh) for border in borders)
+
+
+def pooled(folds: Iterable[B]) -> B:
     return reduce(add, folds)
 
 
-def merge_folds(first: Folds, second: Folds) -> Folds:
+def merge_folds(first: tuple[B, ...], second: tuple[B, ...]) -> tuple[B, ...]:
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
 

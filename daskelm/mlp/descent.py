@@ -33,7 +33,7 @@ class StepSettings:
     local_steps: int  # the most between two merges
 
 
-def deal(writer: Writer, index: int, rows: Rows, moments: object) -> tuple[StoredSegment, ...]:
+def deal(writer: Writer, index: int, rows: Rows) -> tuple[StoredSegment, ...]:
     """A part's rows at random into small segments, from which well-mixed shards can be made."""
     n_buckets = -(-sum(column.nbytes for column in rows.columns().values()) // _BUCKET_BYTES)
     order = np.random.default_rng(index).permutation(len(rows))
@@ -116,6 +116,6 @@ def _from_shard(
     some: slice,
     network: Perceptron,
 ) -> Iterator[Examples]:
-    batch = schema.batch(Rows.join([segment.read() for segment in shard]))
+    batch = schema.examples(Rows.join([segment.read() for segment in shard]))
     steps = np.array_split(np.random.default_rng(seed).permutation(len(batch)), n_steps)
     return (network.examples(batch[rows]) for rows in steps[some] if len(rows))

@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from daskelm.features.encoding import Encoding
 from daskelm.features.nodes.activations import ACTIVATIONS
-from daskelm.features.scaling import Scaling
+from daskelm.features.onnx_graph import OnnxGraph
+from daskelm.features.storable import storable
 from daskelm.linalg.arrays import Floats, HostArray, spans
 from daskelm.linalg.backends.cpu import CPU
 from daskelm.linalg.kernel import Examples
@@ -23,11 +25,12 @@ SLOPES: dict[str, Any] = {
 }
 
 
+@storable("perceptron", offset=("target",), unit=("target",))
 @dataclass(frozen=True)
 class Perceptron:
     """Its targets are (y - offset) / unit."""
 
-    scaling: Scaling
+    encoding: Encoding
     parameters: tuple[HostArray, ...]  # for each layer, (input, unit) weights and then biases
     activations: tuple[str, ...]  # the last may be "softmax"
     loss: str
@@ -37,7 +40,7 @@ class Perceptron:
     @classmethod
     def random(
         cls,
-        scaling: Scaling,
+        encoding: Encoding,
         sizes: Sequence[int],
         activations: tuple[str, ...],
         loss: str,
@@ -45,11 +48,11 @@ class Perceptron:
     ) -> Self:
         """Glorot's uniform weights, and a wider range for the sigmoid's gentler slope."""
         random, parameters = np.random.default_rng(seed), []
-        for shape, name in zip(pairwise([scaling.n_features, *sizes]), activations, strict=True):
+        for shape, name in zip(pairwise([encoding.n_features, *sizes]), activations, strict=True):
             reach = np.sqrt(6 / sum(shape)) * (2 if name == "sigmoid" else 1)
             parameters += [random.uniform(-reach, reach, size) for size in (shape, shape[1])]
         offset, unit = np.zeros(sizes[-1]), np.ones(sizes[-1])
-        return cls(scaling, tuple(parameters), activations, loss, offset, unit)
+        return cls(encoding, tuple(parameters), activations, loss, offset, unit)
 
     @property
     def n_nodes(self) -> int:
@@ -64,14 +67,24 @@ class Perceptron:
 
     def outputs(self, x: HostArray) -> Floats:
         result = np.empty((len(x), len(self.unit)))
-        for rows in spans(len(x), int(np.clip(2**22 // self.scaling.n_features, 1, 2048))):
-            result[rows] = self._forward(self.scaling.apply(x[rows], self.dtype))[-1]
+        for rows in spans(len(x), int(np.clip(2**22 // self.encoding.n_features, 1, 2048))):
+            result[rows] = self._forward(self.encoding.apply(x[rows], self.dtype))[-1]
         return result * self.unit + self.offset
+
+    def to_onnx(self, graph: OnnxGraph, x: str) -> str:
+        values, parameters = self.encoding.to_onnx(graph, x), self.astype(np.float64).parameters
+        for layer, name in enumerate(self.activations):
+            weights, biases = parameters[2 * layer : 2 * layer + 2]
+            z = graph("Add", graph("MatMul", values, weights), biases)
+            values = (
+                graph("Softmax", z) if name == "softmax" else ACTIVATIONS[name].to_onnx(graph, z)
+            )
+        return graph("Add", graph("Mul", values, self.unit), self.offset)
 
     def examples(self, batch: Examples) -> Examples:
         """Rows as `gradient` takes them."""
         targets = (batch.target_matrix(len(self.unit)) - self.offset) / self.unit
-        features = self.scaling.apply(batch.x, self.dtype)
+        features = self.encoding.apply(batch.x, self.dtype)
         return Examples(features, targets.astype(self.dtype), batch.weight)
 
     def gradient(self, batch: Examples, factor: float = 1.0) -> tuple[float, list[HostArray]]:

@@ -1,34 +1,39 @@
-"""The multilayer perceptron as a model: how it starts, and how it is trained."""
+"""How a perceptron starts, and how it is trained."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TypeAlias
+from typing import Any
 
-import dask
 import numpy as np
 
+from daskelm.data.batch_names import UNNAMED
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData, Source
-from daskelm.engine.jobs.scan import Keeper, Scan, ScanResult
+from daskelm.data.temporary import temporary_folder
+from daskelm.engine.jobs.grouping import Batches, Keeper
+from daskelm.engine.jobs.scan import ColumnStatistics, Scan, ScanResult
 from daskelm.engine.memory import require_disk
 from daskelm.engine.progress import displayed_by, silently, track
 from daskelm.engine.reduction import current_client, parallelism, run_pass
 from daskelm.errors import ConvergenceError, InputError
-from daskelm.features.scaling import Scaling
-from daskelm.linalg.arrays import Floats, HostArray, spans
+from daskelm.features.domain import Domain
+from daskelm.features.encoders.categories import CategoryCounts
+from daskelm.features.encoders.moments import Moments
+from daskelm.features.encoding import Encoding, ScalingRule
+from daskelm.features.nodes.projections import ProjectionNodes
+from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.kernel import Examples
 from daskelm.linalg.solvers.iterative import warn_unconverged
 from daskelm.linalg.threads import map_in_threads, one_blas_thread
 from daskelm.mlp import descent
 from daskelm.mlp.descent import StepSettings
 from daskelm.mlp.perceptron import SLOPES, Descent, Perceptron
+from daskelm.mlp.state import MlpModel
+from daskelm.model.fitting import scanning
 from daskelm.model.fitting.first_fit import SCALING_ROWS
-from daskelm.model.fitting.scanning import completed_schema, moments_of, scaling_of
 from daskelm.model.state import Model
 from daskelm.store.folders import LocalFolder
 from daskelm.store.items import Writer
@@ -39,26 +44,15 @@ _MOST_RETREATS = 30
 
 
 @dataclass(frozen=True)
-class MlpModel:
-    schema: Schema
-    network: Perceptron
-    n_rows: int
-    losses: tuple[float, ...] = ()  # the mean cost in each epoch
-    early: ScanResult | None = None  # a stream's moments, while they rest on too few rows
+class _TargetMoments:
+    moments: tuple[Moments, ...] = ()  # one, once there are rows of numbers
 
-    @property
-    def architecture(self) -> tuple[tuple[int, ...], tuple[str, ...]]:
-        return tuple(map(len, self.network.parameters[1:-1:2])), self.network.activations
+    def adding(self, index: int, rows: Rows) -> "_TargetMoments":
+        return self + _TargetMoments((Moments.of(rows.y.reshape(len(rows), -1), rows.weight),))
 
-    @property
-    def target_scaling(self) -> tuple[Floats, Floats]:
-        return self.network.offset, self.network.unit
-
-    def detached(self, *, keep_buffer: bool) -> "MlpModel":
-        return self if keep_buffer else replace(self, early=None)
-
-
-AnyModel: TypeAlias = Model | MlpModel
+    def __add__(self, other: "_TargetMoments") -> "_TargetMoments":
+        both = self.moments + other.moments
+        return _TargetMoments(both and (sum(both[1:], both[0]),))
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,7 @@ class Training:
     hidden_sizes: tuple[int, ...]
     activations: tuple[str, ...]
     loss: str
-    scaling: Scaling | None  # None to standardise
+    scaling: ScalingRule
     seed: int
     stepping: StepSettings  # with 0 tasks for as many as pay
     max_iter: int
@@ -96,44 +90,47 @@ class Training:
         source = data.source(4 * parallelism() if size > 2**24 else 1)
         keep: Keeper = _as_they_are
         if size > _HELD_BYTES or (current_client() and not source.in_memory):
-            if writer is None:
-                parent = dask.config.get("temporary-directory", None)
-                folder = stack.enter_context(TemporaryDirectory(prefix="daskelm-", dir=parent))
-                writer = Writer(LocalFolder(Path(folder)), 0, "")
+            writer = writer or Writer(LocalFolder(stack.enter_context(temporary_folder())), 0, "")
             remedy = "Pass store=, or set Dask's temporary-directory, to shuffle them elsewhere."
             require_disk(writer.root, (data.n_rows or 0) * data.row_bytes, remedy)
             keep = partial(descent.deal, writer)
-        scan = Scan(self.schema, keep=keep, counts_categories=not self.streaming)
-        return run_pass(replace(scan, measures_targets=True), source, "Shuffling rows")
+        accumulators = scanning.for_encoding(self.schema, self.scaling)
+        accumulators += (_TargetMoments(),) * (self.schema.task == "regression")
+        return run_pass(Scan((*accumulators, Batches(keep=keep))), source, "Shuffling rows")
 
     def _starting_model(self, found: ScanResult) -> MlpModel:
-        if model := self.start:
-            model = replace(model, n_rows=found.n_rows + self.streaming * model.n_rows)
-            if model.early is None:
-                return model
-        else:
-            schema = completed_schema(self.schema, found, self.classes)
-            scaling = scaling_of(found, schema, self.scaling)
+        seen = replace(found, accumulators=found.accumulators[:-1])  # without the rows
+        if self.start is None:
+            schema = scanning.completed_schema(self.schema, found, self.classes)
+            profile = scanning.profile_of(found, schema, is_stream=self.streaming)
+            is_table = schema.columns.kinds is not None
+            encoding = Encoding.fit(profile, self.scaling, is_table=is_table)
             sizes = *self.hidden_sizes, schema.n_targets
-            network = Perceptron.random(scaling, sizes, self.activations, self.loss, self.seed)
-            model = MlpModel(schema, network, found.n_rows, early=ScanResult())
-        return self._standardised(model, ScanResult(moments=found.moments, targets=found.targets))
+            network = Perceptron.random(encoding, sizes, self.activations, self.loss, self.seed)
+            return self._scaled(schema, network, seen, found.n_rows)
+        if not found.n_rows:
+            raise scanning.no_rows()
+        model = replace(self.start, n_rows=found.n_rows + self.streaming * self.start.n_rows)
+        if model.early is None:
+            return _covering(model, found)
+        # The weights have learned little yet, so they can stay while the scaling changes.
+        seen = model.early + seen
+        encoding = model.encoding.rescaled(scanning.profile_of(seen, model.schema), self.scaling)
+        network = replace(model.network, encoding=encoding)
+        return replace(self._scaled(model.schema, network, seen, model.n_rows), losses=model.losses)
 
-    def _standardised(self, model: MlpModel, batch: ScanResult) -> MlpModel:
-        """On all its rows so far. The weights have learned little yet, so they can stay."""
-        assert model.early is not None
-        network, seen = model.network, model.early + batch
-        if self.streaming and self.scaling is None:
-            scaling = moments_of(seen, model.schema).scaling()
-            # A column that has yet to vary must not be ignored for good.
-            scaling = replace(scaling, scale=np.where(scaling.constant, 1.0, scaling.scale))
-            everything = np.ones(len(scaling.mean), bool)
-            network = replace(network, scaling=network.scaling.updated(everything, scaling))
-        if seen.targets and self.activations[-1] == "identity":
-            spread = seen.targets.spread
-            network = replace(network, offset=seen.targets.mean, unit=np.where(spread, spread, 1))
-        is_early = self.streaming and model.n_rows < SCALING_ROWS
-        return replace(model, network=network, early=seen if is_early else None)
+    def _scaled(
+        self, schema: Schema, network: Perceptron, seen: ScanResult, n_rows: int
+    ) -> MlpModel:
+        """With a linear output's targets standardised."""
+        if _TargetMoments in seen and self.activations[-1] == "identity":
+            (targets,) = seen[_TargetMoments].moments
+            unit = np.where(targets.spread, targets.spread, 1)
+            network = replace(network, offset=targets.mean, unit=unit)
+        extent = seen[ColumnStatistics].extent
+        domain = Domain.of(network.encoding.scaling, extent, CategoryCounts({}))
+        is_early = self.streaming and n_rows < SCALING_ROWS
+        return MlpModel(schema, domain, network, n_rows, early=seen if is_early else None)
 
     def _descend(
         self,
@@ -170,7 +167,8 @@ class Training:
 def from_elm(elm: Model) -> tuple[MlpModel, float]:
     """The same function as a perceptron, and a learning rate that its large weights can bear."""
     layer, solution, schema = elm.network.layer, elm.solution, elm.schema
-    kinds = {block.activation if block.box is None else "ltdahp" for block in layer.blocks}
+    parts: list[Any] = [block.nodes for block in layer.blocks]
+    kinds = {p.activation if type(p) is ProjectionNodes else p.label for p in parts}
     if len(kinds) > 1 or not kinds <= {*SLOPES}:
         raise InputError(
             f"A perceptron's layer has one activation, of {', '.join(SLOPES)}, but this model's "
@@ -187,13 +185,26 @@ def from_elm(elm: Model) -> tuple[MlpModel, float]:
             elm.inverse_temperature * (intercept - 0.5),
         )
         last = "sigmoid" if schema.task == "multilabel" else "softmax"
-    hidden = np.concatenate([block.coefficients for block in layer.blocks])
-    parameters = hidden[:, :-1].T.copy(), hidden[:, -1].copy(), coef, intercept
+    weights = np.concatenate([part.weights for part in parts]).T.copy()
+    parameters = weights, np.concatenate([part.biases for part in parts]), coef, intercept
     loss = "squared_error" if last == "identity" else "cross_entropy"
-    network = Perceptron(layer.scaling, parameters, (kinds.pop(), last), loss, offset, unit)
+    network = Perceptron(layer.encoding, parameters, (kinds.pop(), last), loss, offset, unit)
     bare = replace(schema, class_weight=None, hashed_folds=1, fold_labels=None)
     curvature = len(layer) / 4 + np.linalg.norm(coef, 2) ** 2
-    return MlpModel(bare, network, elm.ledger.n_rows), float(f"{0.5 / curvature:.1g}")
+    return MlpModel(bare, elm.domain, network, elm.n_rows), float(f"{0.5 / curvature:.1g}")
+
+
+def _covering(model: MlpModel, found: ScanResult) -> MlpModel:
+    """With a scale for columns that have begun to vary, and ranges that take in these rows."""
+    domain, extent = model.domain, found[ColumnStatistics].extent
+    sample = scanning.profile_of(found, model.schema).sample
+    scaling = domain.awakened(model.encoding.scaling, sample, extent)
+    encoding = replace(model.encoding, scaling=scaling.covering(extent))
+    return replace(
+        model,
+        network=replace(model.network, encoding=encoding),
+        domain=domain.covering(scaling, extent, CategoryCounts({})),
+    )
 
 
 def _has_blown_up(network: Perceptron, loss: float, earlier: list[float]) -> bool:
@@ -202,21 +213,21 @@ def _has_blown_up(network: Perceptron, loss: float, earlier: list[float]) -> boo
     return not (loss <= max(limit, 1e-3) and all(np.isfinite(p).all() for p in network.parameters))
 
 
-def _as_they_are(index: int, rows: Rows, moments: object) -> tuple[Rows]:
+def _as_they_are(index: int, rows: Rows) -> tuple[Rows]:
     return (rows,)
 
 
 def _rounds(
     found: ScanResult, schema: Schema, network: Perceptron
 ) -> Callable[..., Iterator[Source]]:
-    segments = found.segments
-    is_small = found.n_rows * network.scaling.n_features * 4 <= _HELD_BYTES
+    segments = found[Batches].found[UNNAMED].segments
+    is_small = found.n_rows * network.encoding.n_features * 4 <= _HELD_BYTES
     if not isinstance(segments[0], Rows):
         if current_client() or not is_small:
             return partial(descent.rounds_on_disk, segments, schema)
         segments = tuple(segment.read() for segment in segments)
-    batch = schema.batch(Rows.join(segments))
-    features = np.empty((len(batch), network.scaling.n_features), network.dtype)
+    batch = schema.examples(Rows.join(segments))
+    features = np.empty((len(batch), network.encoding.n_features), network.dtype)
     targets = np.empty((len(batch), len(network.unit)), network.dtype)
 
     def fill(rows: slice) -> None:

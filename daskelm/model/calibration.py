@@ -44,7 +44,7 @@ class Calibration:
     def fit(self, schema: Schema, network: Network, alpha: float, splits: Splits) -> float:
         rows = self.sample.rows
         assert rows is not None
-        batch = replace(schema.batch(replace(rows, fold=None)), fold=rows.fold)
+        batch = replace(schema.examples(replace(rows, fold=None)), fold=rows.fold)
         if batch.fold is not None and (clean := np.isin(batch.fold, splits.held_out)).any():
             batch = batch[np.flatnonzero(clean)]
         return fit_inverse_temperature(held_out_outputs(network, alpha, splits, batch), batch)

@@ -1,17 +1,24 @@
-"""Which arithmetics precision="auto" tries, and in what order."""
+"""Which arithmetics to try for a partition, and in what order."""
 
+from dataclasses import replace
 from itertools import dropwhile
 
 import numpy as np
 
-from daskelm.data.schema import Schema
-from daskelm.engine.jobs.scan import ScanResult
-from daskelm.features.layer import Layer
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.scan import Labels, ScanResult
 from daskelm.linalg.arrays import PRECISIONS, Precision
-from daskelm.linalg.backends.backend import Backend
-from daskelm.linalg.guard import FIT_LIMITS, PILOT_ROWS_PER_NODE, pilot_passes
+from daskelm.linalg.guard import (
+    FIT_LIMITS,
+    PILOT_ROWS_PER_NODE,
+    float32_noise,
+    int8_noise,
+    pilot_passes,
+)
 from daskelm.linalg.kernel import Kernel, KernelPlan
-from daskelm.linalg.summary import pooled
+from daskelm.linalg.summary import whole
+from daskelm.linalg.threads import one_blas_thread
+from daskelm.model.state import Model
 
 _SMALL_WORK = 5e8  # flops; less is over before a pilot and a guard could repay themselves
 _ASSUMED_ROWS = 10**6  # when the length is unknown until it is read
@@ -27,29 +34,38 @@ def pilot_rows(n_rows: int | None, n_nodes: int, n_features: int) -> int:
     return PILOT_ROWS_PER_NODE * pilot_nodes
 
 
-def attempts(layer: Layer, schema: Schema, found: ScanResult, backend: Backend) -> list[Precision]:
-    """The arithmetics to try, starting from the fastest that a pilot expects the guard to pass."""
-    size = pilot_rows(found.n_rows, len(layer), layer.n_features)
-    if found.sample.rows is None or not size:
+def attempts(model: Model, found: ScanResult, n_rows: int) -> list[Precision]:
+    """For that many scanned rows, from the fastest that a pilot expects the guard to pass."""
+    layer, schema, backend = model.layer, model.schema, model.backend
+    if model.settings.precision != "auto":
+        return [model.settings.precision]
+    size = pilot_rows(n_rows, len(layer), layer.n_features)
+    if not size or (sample := found[Sample].rows) is None:
         return ["float64"]
-    rows = found.sample.rows[:size]
-    even = found.weight_range[0] == found.weight_range[1] and schema.class_weight is None
+    rows, (lightest, heaviest) = sample[:size], found[Labels].weight_range
+    even = lightest == heaviest and schema.class_weight is None
     use_int8 = even and layer.bounded and backend.int8_pays(len(layer))
     # Evenly spread, so that every kind of node in the layer takes part.
     n_pilot = min(len(layer), max(1, len(rows) // PILOT_ROWS_PER_NODE))
     chosen = np.zeros(len(layer), bool)
     chosen[np.arange(n_pilot) * len(layer) // n_pilot] = True
     small = layer.select(chosen)
-    kernel = Kernel(KernelPlan(small, "float64", backend, schema.n_targets))
-    kernel.add(schema.batch(rows).unfolded())
-    pilot = pooled(kernel.finish())
 
     def is_hopeless(precision: Precision) -> bool:
-        return precision != "float64" and not (
-            pilot.count and pilot_passes(pilot, small, precision, found.n_rows, len(layer), backend)
-        )
+        if precision == "float64" or not pilot.count:
+            return precision != "float64"
+        if precision == "int8":
+            noise = int8_noise(*small.levels()[1:], pilot.weight)
+        else:
+            noise = float32_noise(np.diag(pilot.hh), pilot.h_mean, pilot.weight)
+        noisy = replace(pilot, noise=noise)
+        return not pilot_passes(noisy, precision, backend, n_rows=n_rows, n_nodes=len(layer))
 
-    return list(dropwhile(is_hopeless, PRECISIONS[0 if use_int8 else 1 :]))
+    with one_blas_thread():  # idle BLAS threads would spin through the start of the pass
+        kernel = Kernel(KernelPlan(small, "float64", backend, schema.n_targets))
+        kernel.add(schema.examples(rows).unfolded())
+        (pilot,) = whole(kernel.finish())
+        return list(dropwhile(is_hopeless, PRECISIONS[0 if use_int8 else 1 :]))
 
 
 def from_here_up(precision: Precision) -> list[Precision]:

@@ -2,17 +2,17 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from daskelm.data.columns import Columns, text_names
-from daskelm.data.containers.recognition import is_instance
+from daskelm.data.columns import Columns
 from daskelm.errors import InputError
-from daskelm.features.scaling import Scaling
+from daskelm.features.encoding import SCALING_RULES, GivenScaling, ScalingRule
 from daskelm.linalg.arrays import Precision
-from daskelm.linalg.solvers.iterative import OPTIONS
+from daskelm.linalg.solvers.solver import SOLVERS
 
 T = TypeVar("T")
 Keep = Literal["auto", "statistics", "inputs", "hidden"]
@@ -33,6 +33,7 @@ class Settings:
     weight_scale: float = 1.0
     n_thresholds: int = 3
     solver_options: dict[str, Any] = field(default_factory=dict)
+    scaling: str = "auto"  # the name of the rule, or "given"
 
 
 def checked_choice(value: Any, name: str, choices: Collection[T]) -> T:
@@ -64,7 +65,8 @@ def checked_alpha(value: Any) -> float | Literal["auto"]:
 
 
 def checked_solver_options(solver: str, options: Any) -> dict[str, Any]:
-    known, checked = OPTIONS.get(solver, {}), {}
+    known = [*signature(SOLVERS[solver]).parameters] if solver in SOLVERS else []
+    checked: dict[str, Any] = {}
     if not isinstance(options or {}, dict) or {*(options or ())} - {*known}:
         raise InputError(
             f"solver_options for {solver!r} can hold {', '.join(known) or 'nothing'}, "
@@ -87,23 +89,18 @@ def checked_seed(random_state: Any) -> int:
     return checked_count(random_state, "random_state", 0)
 
 
-def checked_scaling(scaling: Any, columns: Columns) -> Scaling | None:
-    """The scaling that the user has fixed, or None if it is to come from the rows."""
-    if isinstance(scaling, str) and scaling == "standard":
-        return None
+def checked_scaling(scaling: Any, columns: Columns) -> ScalingRule:
+    if isinstance(scaling, str) and scaling in SCALING_RULES:
+        return SCALING_RULES[scaling]
     try:
         pair: Any = (0, 1) if scaling is None else scaling
-        ordered = (v[[*columns.names]] if columns.names and _is_named(v) else v for v in pair)
+        ordered = (columns.arranged(values) for values in pair)
         mean, scale = (np.broadcast_to(np.asarray(v, float), columns.count).copy() for v in ordered)
     except (KeyError, TypeError, ValueError):
         raise InputError(
-            'scaling must be "standard", None or (mean, scale), each a number or one number '
-            f"for each of the {columns.count} features."
+            'scaling must be "auto", "standard", None or (mean, scale), each a number or one '
+            f"number for each of the {columns.count} features."
         ) from None
     if not (np.isfinite([mean, scale]).all() and (scale > 0).all()):
         raise InputError("scaling needs finite means, and finite scales above 0.")
-    return Scaling(mean, scale)
-
-
-def _is_named(values: Any) -> bool:
-    return is_instance(values, "pandas", "Series") and text_names(values.index) is not None
+    return GivenScaling(mean, scale)

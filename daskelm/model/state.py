@@ -1,81 +1,54 @@
-"""The model: hidden nodes, the summary of the rows, and what follows from them."""
+"""The model: hidden nodes, the partitions of its rows, and what follows from them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, Generic, TypeVar
-from uuid import uuid4
+from typing import Any
 
 import numpy as np
 
+from daskelm.data.distinct import DistinctRows
 from daskelm.data.schema import Schema
-from daskelm.errors import InputError
+from daskelm.features.domain import Domain
+from daskelm.features.encoding import Encoding
 from daskelm.features.layer import Layer
 from daskelm.features.network import Network, float32_is_safe
 from daskelm.features.nodes import ltdahp
-from daskelm.features.uncertainty import Spread
+from daskelm.features.nodes.blocks import NodeBlock
+from daskelm.features.uncertainty import Softmax, Spread
 from daskelm.linalg.alpha import best_index, error_curve
-from daskelm.linalg.arrays import DeviceArray, Floats, HostArray, Integers, Mask, Precision
+from daskelm.linalg.arrays import PRECISIONS, Floats, HostArray, Integers, Mask, Precision
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.admm import Partitioned
-from daskelm.linalg.solvers.iterative import Convergence, solve_iteratively
-from daskelm.linalg.solvers.ridge import Solution, solve_ridge
+from daskelm.linalg.solvers.convergence import Convergence
+from daskelm.linalg.solvers.ridge import Solution, Start
+from daskelm.linalg.solvers.solver import SOLVERS
 from daskelm.linalg.summary import Folds, pooled
 from daskelm.linalg.threads import blas_for
-from daskelm.linalg.validation import Splits
+from daskelm.linalg.validation import Evidence, Splits
 from daskelm.model.calibration import Calibration
+from daskelm.model.partitions.partition import Partition
+from daskelm.model.partitions.plans import CrossValidation
+from daskelm.model.partitions.row_stores import BufferedRows, NoRows, RowStore, StoredRows
+from daskelm.model.partitions.statistics import Statistics, Summaries
+from daskelm.model.partitions.subtotals import SHORTEST_RUN, Subtotals
 from daskelm.model.settings import Settings
-from daskelm.store.items import Item
-from daskelm.store.segments import Segment
+from daskelm.store.items import Writer
+from daskelm.store.segments import Segment, StoredSegment
 
-T = TypeVar("T")
 _HISTORY_KEPT = 200
+# So few different rows, each seen so often, are all the cases there are rather than copies.
+_FEW_CASES, _MANY_REPEATS = 256, 16
 
 
 class Status(IntEnum):
     ACTIVE = 0
     PARKED = 1  # removed by the user; only restore_nodes brings it back
     RESERVE = 2  # summarised ahead of need; add_nodes takes it first
-
-
-class Deferred(Generic[T]):
-    """A value that is made on first use. `make` is None from then on."""
-
-    def __init__(self, make: Callable[[], T]) -> None:
-        self.make: Callable[[], T] | None = make
-
-    @staticmethod
-    def of(value: T) -> "Deferred[T]":
-        deferred = Deferred(lambda: value)
-        deferred.get()
-        return deferred
-
-    def get(self) -> T:
-        if make := self.make:
-            self._value, self.make = make(), None
-        return self._value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Deferred.of, (self.get(),)
-
-
-@dataclass(frozen=True)
-class Ledger:
-    """What the statistics were made from, and what has worn them since."""
-
-    n_rows: int
-    weight: float
-    precision: Precision  # the lowest that any row was summarised in
-    mixed: bool = False  # other rows were summarised in float64
-    unchecked: float = 0.0  # the weight added since the guard last looked
-    n_forgotten: int = 0
-    peaks: tuple[float, ...] = ()  # the largest magnitudes from which rows have been subtracted
-    version: str = field(default_factory=lambda: uuid4().hex)  # changes with the rows
-
-    def changed(self, **changes: Any) -> "Ledger":
-        return replace(self, version=uuid4().hex, **changes)
+    WAITING = 3  # a later category's, until that has enough rows to hide each of them
 
 
 @dataclass(frozen=True)
@@ -85,35 +58,82 @@ class Model:
     layer: Layer  # every summarised node, active or not
     status: HostArray
     next_id: int
-    ledger: Ledger
-    statistics: Deferred[Folds]
-    segments: tuple[Segment, ...] | None  # all the rows, where they are kept
+    domain: Domain
     backend: Backend
+    validation: CrossValidation = field(default_factory=CrossValidation)
+    # Only `with_partitions` sets these three. The unnamed partition, if there is one, is first.
+    partitions: tuple[Partition, ...] = ()
+    subtotals: Mapping[str, Summaries] = field(default_factory=dict)
+    total: Statistics = field(default_factory=lambda: Summaries(tuple))
+    distinct: DistinctRows = field(default_factory=DistinctRows)
+    has_discrete_inputs: bool = False  # so equal rows come by chance, and are not copies
     provisional: bool = False  # the scaling rests on too few rows, so each batch renews it
     calibration: Calibration = field(default_factory=Calibration)
     history: tuple[dict[str, Any], ...] = ()
     solved: Solution | None = None  # None until a change has been solved for
-    factor: DeviceArray | None = None  # that solution's, for extending it
-    previous: tuple[Integers, Solution] | None = (
-        None  # the last solution and its nodes, to start from
-    )
-    tiles: Mapping[str, Item] | None = None  # HᵀH by pair of blocks, if it stays in the store
+    previous: tuple[Integers, Solution] | None = None  # the last solution, and its nodes
+    writer: Writer | None = None  # for as long as an update is being made in a store
+
+    kind = "elm"
+
+    # The rows
 
     @property
     def n_rows(self) -> int:
-        return self.ledger.n_rows
-
-    def require_whole_matrix(self) -> None:
-        if self.tiles is not None:
-            raise InputError(
-                'That needs all of HᵀH in memory. With solver="blocked" a model can predict, '
-                "score, add, remove and restore nodes (but not guided ones), and change its alpha."
-            )
+        return sum(partition.n_rows for partition in self.partitions)
 
     @property
-    def folds(self) -> Folds:
-        self.require_whole_matrix()
-        return self.statistics.get()
+    def precision(self) -> Precision:
+        """The lowest that any row was summarised in."""
+        return min((partition.precision for partition in self.partitions), key=PRECISIONS.index)
+
+    @property
+    def has_rows(self) -> bool:
+        return all(partition.segments for partition in self.partitions)
+
+    @property
+    def segments(self) -> tuple[Segment, ...]:
+        return tuple(segment for partition in self.partitions for segment in partition.segments)
+
+    @property
+    def row_store(self) -> RowStore:
+        if self.settings.keep == "statistics":
+            return BufferedRows() if self.provisional else NoRows(is_resumable=bool(self.writer))
+        return StoredRows(self.writer, self.settings.keep) if self.writer else BufferedRows()
+
+    def partition(self, name: str) -> Partition | None:
+        return next((each for each in self.partitions if each.name == name), None)
+
+    def with_partitions(
+        self,
+        partitions: Sequence[Partition],
+        *,
+        total: Statistics | None = None,
+        shortest_run: int | None = SHORTEST_RUN,
+    ) -> "Model":
+        """An unsolved model on these. `total` is their sum, where the caller has that at hand."""
+        ordered = tuple(sorted(map(self.released, partitions), key=lambda p: p.batch.sequence))
+        sums = Subtotals(ordered, self.layer, self.subtotals, self.writer, shortest_run)
+        return self.changed(partitions=ordered, subtotals=sums.by_key, total=total or sums.total())
+
+    def replacing(self, partition: Partition, *, total: Statistics | None = None) -> "Model":
+        """With this partition in place of any of its name."""
+        others = [each for each in self.partitions if each.name != partition.name]
+        return self.with_partitions([*others, partition], total=total)
+
+    def released(self, partition: Partition) -> Partition:
+        """A batch's summaries go to the store at once, so that memory does not grow with them."""
+        statistics = partition.statistics
+        if not (self.writer and partition.name and isinstance(statistics, Summaries)):
+            return partition
+        written = statistics.written(self.writer, self.layer, release=True)
+        return partition if written is statistics else replace(partition, statistics=written)
+
+    # The nodes
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.layer.encoding
 
     @property
     def active(self) -> Mask:
@@ -132,27 +152,58 @@ class Model:
         """Positions of the active nodes, and then the reserve. A size means the first few."""
         return np.flatnonzero(np.r_[self.active, self.having(Status.RESERVE)]) % len(self.status)
 
+    def with_nodes(self, blocks: tuple[NodeBlock, ...], status: Status) -> "Model":
+        """The caller must bring the partitions in line."""
+        count = sum(map(len, blocks))
+        return self.changed(
+            layer=replace(self.layer, blocks=self.layer.blocks + blocks),
+            status=np.append(self.status, np.full(count, status, np.uint8)),
+            next_id=self.next_id + count,
+        )
+
+    # The statistics
+
+    def require_summaries(self) -> None:
+        """Raises if HᵀH is in tiles, or was withheld."""
+        if not isinstance(self.total, Summaries):
+            self.total.folds()
+
+    @property
+    def folds(self) -> Folds:
+        return self.total.folds()
+
     def folds_of(self, nodes: Mask | Integers) -> Folds:
         return tuple(fold.select(nodes) for fold in self.folds)
 
     def splits_of(self, nodes: Mask | Integers) -> Splits:
-        return self.as_splits(self.folds_of(nodes))
+        return self.validation.splits(self.partitions, self._sum, nodes, self.evidence)
 
-    def as_splits(self, folds: Folds) -> Splits:
-        return Splits(folds, self.schema.spent_folds, self.schema.task != "regression")
+    @property
+    def evidence(self) -> Evidence:
+        n_rows, known = self.n_rows, sum(p.batch.n_distinct for p in self.partitions)
+        n_distinct = min(self.distinct.among(n_rows), known)
+        are_cases = n_distinct <= min(_FEW_CASES, n_rows / _MANY_REPEATS)
+        n_independent = n_rows if self.has_discrete_inputs or are_cases else n_distinct
+        return Evidence(n_independent, of_classes=self.schema.task != "regression")
 
     @property
     def target_scaling(self) -> tuple[Floats, Floats]:
-        """Each target's mean and spread, which is never 0. The heaviest fold speaks for all."""
-        fold = max(self.statistics.get(), key=lambda fold: fold.weight)
-        return fold.t_mean, np.where(fold.t_spread, fold.t_spread, 1)
+        """Each target's mean and spread, which is never 0."""
+        folds = self.total.totals()
+        shares = np.array([fold.weight for fold in folds]) / sum(fold.weight for fold in folds)
+        means = np.array([fold.t_mean for fold in folds])
+        within = sum(np.maximum(fold.tt, 0) for fold in folds) / sum(fold.weight for fold in folds)
+        spread = np.sqrt(within + shares @ (means - shares @ means) ** 2)
+        return shares @ means, np.where(spread, spread, 1)
+
+    # The solution
 
     @property
     def least_alpha(self) -> float:
         """The floor of an automatic ridge."""
-        if all(block.init != "ltdahp" for block in self.layer.blocks):
+        if not self.layer.has(ltdahp.LtdahpNodes):
             return 0.0
-        return ltdahp.LEAST_ALPHA * self.ledger.weight / self.ledger.n_rows
+        return ltdahp.LEAST_ALPHA * sum(fold.weight for fold in self.total.totals()) / self.n_rows
 
     @cached_property
     def error_curve(self) -> tuple[Floats, Floats]:
@@ -169,88 +220,36 @@ class Model:
         alphas, errors = self.error_curve
         return float(alphas[best_index(errors)])
 
+    @property
+    def last_alpha(self) -> float:
+        """That of the last solve, which spares choosing one for rows that are about to change."""
+        is_stale = self.previous and not self.solved and self.settings.alpha == "auto"
+        return self.previous[1].alpha if self.previous and is_stale else self.alpha
+
     @cached_property
     def solution(self) -> Solution:
         return self.solved or self.solve().solution
 
-    @cached_property
-    def network(self) -> Network:
-        solution = self.solution
-        layer = self.layer.select(self.active)
-        narrow = self.ledger.precision != "float64" and float32_is_safe(solution, layer)
-        return Network(layer, solution.coef, solution.intercept, narrow, self.backend)
-
-    @cached_property
-    def spread(self) -> Spread:
-        return Spread.of(self.network, pooled(self.folds_of(self.active)), self.solution)
-
-    @cached_property
-    def inverse_temperature(self) -> float:
-        """The slope from a classifier's outputs to its log-odds."""
-        if not self.calibration.speaks_for(self.ledger.n_rows):
-            return self.calibration.inverse_temperature
-        splits = self.splits_of(self.active)
-        return self.calibration.fit(self.schema, self.network, self.solution.alpha, splits)
-
-    def settled_calibration(self) -> Calibration:
-        """The calibration as a number, without the sample of rows behind it."""
-        return Calibration(self.inverse_temperature)
-
-    def changed(self, **changes: Any) -> "Model":
-        """A model that has yet to be solved."""
-        solution = self.solved or vars(self).get("solution")
-        previous = (self.node_ids, solution) if solution else self.previous
-        return replace(self, solved=None, factor=None, previous=previous, **changes)
-
     def solve(self, before: "Model | None" = None, alpha: float | None = None) -> "Model":
         """Solve now, extending the factor of `before` if nodes have only been appended to it."""
-        leading = before.factor if before and alpha is None and self._extends(before) else None
-        solution, factor = self._solve(self.alpha if alpha is None else alpha, leading)
+        summary, solver = pooled(self.folds_of(self.active)), SOLVERS[self.settings.solver]
+        start = Start(np.zeros_like(summary.ht))
+        if self.previous and self.previous[1].coef.shape[1] == summary.n_targets:
+            ids, last = self.previous
+            start.coef[np.isin(self.node_ids, ids)] = last.coef[np.isin(ids, self.node_ids)]
+        if before and before.solved and alpha is None and self._extends(before):
+            start = replace(start, leading_factor=before.solved.factor)
+        alpha = self.alpha if alpha is None else alpha
+        with blas_for(summary.n_nodes):
+            solution = solver(**self.settings.solver_options).solve(
+                summary, alpha, self.backend, start
+            )
         if "error_curve" in vars(self):
             alphas, errors = self.error_curve
-            known = errors[(alphas == solution.alpha) & np.isfinite(errors)]
+            known = errors[(alphas == alpha) & np.isfinite(errors)]
             solution = replace(solution, validation=float(known[0]) if len(known) else None)
-        keeps_factor = solution.alpha == self.settings.alpha
-        return replace(self, solved=solution, factor=factor if keeps_factor else None)
-
-    def noting(self, operation: str, **details: Any) -> "Model":
-        entry = {
-            "operation": operation,
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "nodes": int(self.active.sum()),
-            "rows": self.ledger.n_rows,
-        }
-        return replace(self, history=(*self.history, entry | details)[-_HISTORY_KEPT:])
-
-    def detached(self, *, keep_buffer: bool) -> "Model":
-        """This model with no tie to a store, and no rows but perhaps the scaling's buffer."""
-        buffered = keep_buffer and self.settings.keep == "statistics"
-        return replace(
-            self,
-            settings=replace(self.settings, keep="statistics"),
-            statistics=Deferred.of(self.statistics.get()),
-            previous=None,
-            tiles=None if self.tiles is None else {},
-            segments=self.segments if buffered else None,
-            provisional=self.provisional and buffered,
-            calibration=self.settled_calibration(),
-            solved=self.solution,
-            factor=None,
-        )
-
-    def _solve(
-        self, alpha: float, leading: DeviceArray | None = None
-    ) -> tuple[Solution, DeviceArray | None]:
-        summary, solver = pooled(self.folds_of(self.active)), self.settings.solver
-        with blas_for(summary.n_nodes):
-            if solver == "cholesky":
-                return solve_ridge(summary, alpha, self.backend, leading)
-            start = np.zeros_like(summary.ht)
-            if self.previous and self.previous[1].coef.shape[1] == summary.n_targets:
-                ids, solution = self.previous
-                start[np.isin(self.node_ids, ids)] = solution.coef[np.isin(ids, self.node_ids)]
-            options = self.settings.solver_options
-            return solve_iteratively(summary, alpha, solver, options, start, self.backend), None
+        is_reusable = alpha == self.settings.alpha
+        return replace(self, solved=solution if is_reusable else replace(solution, factor=None))
 
     @cached_property
     def convergence(self) -> Convergence | None:
@@ -260,9 +259,115 @@ class Model:
         system = Partitioned(hh, self.solution.alpha, n_partitions) if n_partitions else None
         return Convergence(**record, system=system)
 
+    # Prediction
+
+    @cached_property
+    def network(self) -> Network:
+        solution, layer = self.solution, self.layer.select(self.active)
+        narrow = self.precision != "float64" and float32_is_safe(solution, layer)
+        return Network(layer, solution.coef, solution.intercept, narrow, self.backend)
+
+    @cached_property
+    def spread(self) -> Spread:
+        summary = pooled(self.folds_of(self.active))
+        return Spread.of(self.network, summary, self.solution, self.evidence.n_independent)
+
+    @cached_property
+    def inverse_temperature(self) -> float:
+        """The slope from a classifier's outputs to its log-odds."""
+        if not self.calibration.speaks_for(self.n_rows):
+            return self.calibration.inverse_temperature
+        splits = self.validation.of_folds(self.folds_of(self.active), self.evidence)
+        return self.calibration.fit(self.schema, self.network, self.solution.alpha, splits)
+
+    @property
+    def link(self) -> Softmax:
+        return Softmax(self.inverse_temperature, is_multilabel=self.schema.task == "multilabel")
+
+    def prepare(self) -> None:
+        if not self.solved:
+            self.total.folds()
+
+    def facts(self) -> dict[str, Any]:
+        solution, segments = self.solution, self.segments
+        hidden = [h for s in segments if isinstance(s, StoredSegment) for h in s.hidden.values()]
+        return {
+            "nodes": len(self.node_ids),
+            "parked": int(self.having(Status.PARKED).sum()),
+            "reserve": int(self.having(Status.RESERVE).sum()),
+            "alpha": solution.alpha,
+            "alpha_is_auto": self.settings.alpha == "auto",
+            "folds": self.schema.n_folds,
+            "batches": [partition.facts() for partition in self.partitions if partition.name],
+            "precision": self.precision,
+            "solver": solution.solver,
+            "training_rmse": float(solution.residual.mean()) ** 0.5,
+            "validation_rmse": solution.validation and solution.validation**0.5,
+            "holds_training_rows": bool(segments),
+            "row_bytes": sum(segment.nbytes for segment in segments),
+            "hidden_bytes": sum(item.nbytes for item in hidden),
+            "history": list(self.history),
+        }
+
+    def settled_calibration(self) -> Calibration:
+        """The calibration as a number, without the sample of rows behind it."""
+        return Calibration(self.inverse_temperature)
+
+    def last_calibration(self) -> Calibration:
+        """The same, without solving for it."""
+        is_solved = self.solved or "solution" in vars(self)
+        return (
+            self.settled_calibration()
+            if is_solved
+            else Calibration(self.calibration.inverse_temperature)
+        )
+
+    # Changes
+
+    def changed(self, **changes: Any) -> "Model":
+        """A model that has yet to be solved."""
+        solution = self.solved or vars(self).get("solution")
+        previous = (self.node_ids, replace(solution, factor=None)) if solution else self.previous
+        return replace(self, solved=None, previous=previous, **changes)
+
+    def writing_to(self, writer: Writer | None) -> "Model":
+        """The same, with all that it has worked out so far."""
+        if writer is self.writer:
+            return self
+        attached = copy(self)
+        vars(attached)["writer"] = writer
+        return attached
+
+    def noting(self, operation: str, **details: Any) -> "Model":
+        entry = {
+            "operation": operation,
+            "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            "nodes": int(self.active.sum()),
+            "rows": self.n_rows,
+        }
+        return replace(self, history=(*self.history, entry | details)[-_HISTORY_KEPT:])
+
+    def detached(self) -> "Model":
+        """With no rows, and no tie to a store."""
+        bare = replace(
+            self,
+            settings=replace(self.settings, keep="statistics"),
+            subtotals={},
+            provisional=False,
+            calibration=self.settled_calibration(),
+        ).with_partitions(
+            [replace(p, statistics=p.statistics.detached(), segments=()) for p in self.partitions]
+        )
+        return replace(bare, solved=replace(self.solution, factor=None), previous=None)
+
+    def _sum(self, partitions: Sequence[Partition]) -> Folds:
+        if len(partitions) == len(self.partitions):
+            return self.folds
+        return Subtotals(partitions, self.layer, self.subtotals).total().folds()
+
     def _extends(self, before: "Model") -> bool:
         old, new = before.node_ids, self.node_ids
-        same_rows = before.ledger.version == self.ledger.version
+        same_rows = [p.version for p in before.partitions] == [p.version for p in self.partitions]
         same_ridge = before.settings.alpha == self.settings.alpha
         appended = len(old) < len(new) and bool((old == new[: len(old)]).all())
         return same_rows and same_ridge and appended

@@ -1,186 +1,157 @@
 """An Extreme Learning Machine in a commit."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
-from functools import partial
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from daskelm.engine.jobs.rewrite import Rewrite
 from daskelm.features.layer import Layer
-from daskelm.features.nodes.blocks import NodeBlock
+from daskelm.features.storable import from_stored_form, storable, stored_form
+from daskelm.linalg.arrays import Floats, HostArray
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.ridge import Solution
-from daskelm.linalg.summary import Folds, Summary
 from daskelm.linalg.threads import map_in_threads
 from daskelm.model.calibration import Calibration
-from daskelm.model.passes import keeps_hidden
+from daskelm.model.partitions.partition import Arithmetic, Batch, Partition
+from daskelm.model.partitions.row_stores import StoredRows
+from daskelm.model.partitions.statistics import Statistics, Summaries, Tiles, Withheld
+from daskelm.model.partitions.subtotals import Subtotals
 from daskelm.model.settings import Settings
-from daskelm.model.state import Deferred, Ledger, Model
-from daskelm.persistence.inputs_format import (
-    Wanted,
-    by_content,
-    describe_inputs,
-    read_inputs,
-    read_only,
+from daskelm.model.state import Model
+from daskelm.persistence.records import (
+    Recorder,
+    describe_schema,
+    read_schema,
+    recalled,
     with_tuples,
 )
 from daskelm.store.folders import Folder
-from daskelm.store.items import Arrays, Item, Writer
+from daskelm.store.items import Item, Writer
 from daskelm.store.segments import StoredSegment
 
-_BLOCK_ARRAYS = {
-    "weights": ("node", "feature"),
-    "biases": ("node",),
-    "curvatures": ("node", "curved_feature"),
-    "box": ("side", "feature"),
-}
+_NOTES = "alpha", "solver", "convergence", "validation"  # of a solution
+_OF_TARGETS = {"intercept": ("target",), "residual": ("target",)}
+_FLAGS = "next_id", "provisional", "has_discrete_inputs"
+_APART: dict[str, type[Tiles | Withheld]] = {"tiles": Tiles, "withheld": Withheld}
 
 
-def with_rows_written(model: Model, writer: Writer) -> Model:
-    if model.segments is None:
-        return model
-    precision = model.ledger.precision
-    layer = model.layer if keeps_hidden(model, precision) else replace(model.layer, blocks=())
-    return replace(
-        model, segments=Rewrite(writer, layer, precision, model.backend).apply(model.segments)
-    )
+@storable("outputs", status=("summarised_node",), coef=("node", "target"), **_OF_TARGETS)
+@dataclass(frozen=True)
+class _Outputs:
+    status: HostArray
+    coef: Floats | None = None  # these three once the model is solved
+    intercept: Floats | None = None
+    residual: Floats | None = None
 
 
-def describe(model: Model) -> tuple[dict[str, Any], Wanted]:
-    """Its kept rows must have been written."""
-    content, wanted = describe_inputs(model.schema, model.layer.scaling)
-    solved, version = model.solved, model.ledger.version
-    segments = model.segments and [
-        s.to_json() for s in model.segments if isinstance(s, StoredSegment)
-    ]
-    content |= {
+def write(model: Model, recorder: Recorder) -> tuple[Model, dict[str, Any]]:
+    """The model as it rests on the store, and its manifest."""
+    model = _written(model, recorder.writer)
+    solved = model.solved
+    weights = (solved.coef, solved.intercept, solved.residual) if solved else ()
+    calibration = model.settled_calibration() if solved else model.calibration
+    content = describe_schema(model.schema, recorder, encoding=model.encoding, domain=model.domain)
+    return model, content | {
+        **{name: getattr(model, name) for name in _FLAGS},
         "settings": asdict(model.settings),
-        "blocks": [
-            {"key": b.key, "activation": b.activation, "init": b.init} for b in model.layer.blocks
-        ],
-        "next_id": model.next_id,
-        "ledger": asdict(model.ledger),
-        "provisional": model.provisional,
-        "solution": solved
-        and {
-            name: getattr(solved, name) for name in ("alpha", "solver", "convergence", "validation")
-        },
-        "sharpness": model.inverse_temperature if solved else model.calibration.inverse_temperature,
+        "validation": stored_form(model.validation)[0],
+        "blocks": map_in_threads(lambda b: recorder.keep("nodes", b, b.key), model.layer.blocks),
+        "outputs": recorder.keep("outputs", _Outputs(model.status, *weights)),
+        "distinct": recorder.keep("outputs", model.distinct),
+        "solution": solved and {name: getattr(solved, name) for name in _NOTES},
+        "inverse_temperature": calibration.inverse_temperature,
         "history": model.history,
-        "segments": segments,
+        "partitions": [_describe(partition) for partition in model.partitions],
+        "subtotals": {key: _records(sums.items) for key, sums in model.subtotals.items()},
     }
-    outputs: Arrays = {"status": (("summarised_node",), model.status)}
-    if solved:
-        outputs["coef"] = ("node", "target"), solved.coef
-        outputs["intercept"] = ("target",), solved.intercept
-        outputs["residual"] = ("target",), solved.residual
-    wanted |= by_content("outputs", outputs)
-    wanted[f"statistics:{version}"] = partial(_totals, model)
-    for block, nodes in model.layer.spans():
-        wanted[f"nodes:{block.key}"] = partial(_weights, block)
-        wanted[f"statistics:{version}:{block.key}"] = partial(_strip, model, nodes)
-    return content, wanted | {f"tile:{pair}": tile for pair, tile in (model.tiles or {}).items()}
 
 
-def read(
-    content: Mapping[str, Any], items: Mapping[str, Item], root: Folder, backend: Backend
-) -> Model:
-    schema, scaling = read_inputs(content, items)
-    outputs, settings = read_only(items, "outputs"), Settings(**content["settings"])
-    blocks = tuple(_read_block(items[f"nodes:{b['key']}"], b) for b in content["blocks"])
-    layer, ledger = Layer(scaling, blocks), Ledger(**with_tuples(content["ledger"]))
-    status, solution, segments = outputs.pop("status"), content["solution"], content["segments"]
-    tiles = {key.removeprefix("tile:"): item for key, item in items.items() if "tile:" in key}
-    is_wide = settings.solver == "blocked"
-    statistics = Deferred(
-        partial(_read_folds, items, f"statistics:{ledger.version}", layer, is_wide)
+def read(content: Mapping[str, Any], root: Folder, backend: Backend) -> Model:
+    inputs = read_schema(content, root)
+    layer = Layer(
+        inputs.pop("encoding"), tuple(recalled(content, root, key) for key in content["blocks"])
     )
-    if not solution:
-        statistics.get()  # predictions will need them, and a writer may reclaim them
-    return Model(
-        settings,
-        schema,
-        layer,
-        status,
-        content["next_id"],
-        ledger,
-        statistics,
-        segments and tuple(StoredSegment.from_json(root, record) for record in segments),
-        backend,
-        content["provisional"],
-        Calibration(content["sharpness"]),
-        tuple(content["history"]),
-        solution and Solution(**outputs, **solution),
-        tiles=tiles if is_wide else None,
+    outputs = vars(recalled(content, root, content["outputs"]))
+    model = Model(
+        **{name: content[name] for name in _FLAGS},
+        settings=Settings(**content["settings"]),
+        **inputs,
+        layer=layer,
+        status=outputs.pop("status"),
+        backend=backend,
+        validation=from_stored_form(content["validation"], {}),
+        subtotals={
+            key: Summaries.stored(_items(records, root), layer, caches=False)
+            for key, records in content["subtotals"].items()
+        },
+        distinct=recalled(content, root, content["distinct"]),
+        calibration=Calibration(content["inverse_temperature"]),
+        history=tuple(content["history"]),
+    )
+    partitions = [_read(record, root, layer) for record in content["partitions"]]
+    model = model.with_partitions(partitions, shortest_run=None)
+    solution = content["solution"] and Solution(**outputs, **content["solution"])
+    return replace(model, solved=solution)
+
+
+def _written(model: Model, writer: Writer) -> Model:
+    """Items that a change has left alone are carried over, not written again."""
+    layer, partitions = model.layer, list[Partition]()
+    for partition in map(replace(model, writer=writer).released, model.partitions):
+        partition = replace(partition, statistics=partition.statistics.written(writer, layer))
+        if model.settings.keep == "statistics":
+            partition = replace(partition, segments=())
+        elif partition.segments:
+            rows = StoredRows(writer, model.settings.keep)
+            partition = rows.written(partition, layer, model.backend)
+        partitions.append(partition)
+    sums = Subtotals(partitions, layer, model.subtotals, writer, shortest=None)
+    is_summed = len(partitions) > 1 or partitions[0].name
+    is_at_hand = is_summed and isinstance(model.total, Summaries) and model.total.is_at_hand
+    total = model.total if is_at_hand else sums.total()
+    return replace(
+        model, partitions=tuple(partitions), subtotals=sums.by_key, total=total, writer=None
     )
 
 
-def _weights(block: NodeBlock) -> Arrays:
-    arrays: Arrays = {"node": (("node",), block.ids)}
-    for name, dims in _BLOCK_ARRAYS.items():
-        if (values := getattr(block, name)) is not None:
-            arrays[name] = dims, values
-    return arrays
-
-
-def _totals(model: Model) -> Arrays:
-    by_fold = {
-        "count": (),
-        "weight": (),
-        "weight_squares": (),
-        "t_mean": ("target",),
-        "tt": ("target", "other_target"),
-    }
+def _describe(partition: Partition) -> dict[str, Any]:
+    statistics = partition.statistics
     return {
-        name: (("fold", *dims), np.array([getattr(fold, name) for fold in model.statistics.get()]))
-        for name, dims in by_fold.items()
-    }
-
-
-def _strip(model: Model, nodes: slice) -> Arrays:
-    """One block's statistics: its products with the targets, the earlier blocks and itself."""
-    folds = model.statistics.get()
-    return {
-        "h_mean": (("fold", "node"), np.stack([fold.h_mean[nodes] for fold in folds])),
-        "noise": (("fold", "node"), np.stack([fold.noise[nodes] for fold in folds])),
-        "ht": (("fold", "node", "target"), np.stack([fold.ht[nodes] for fold in folds])),
-        "hh": (
-            ("fold", "node", "other_node"),
-            np.stack([f.hh[nodes, : nodes.stop] for f in folds]),
+        "batch": vars(partition.batch),
+        "n_rows": partition.n_rows,
+        "weight": partition.weight,
+        "arithmetic": vars(partition.arithmetic),
+        "version": partition.version,
+        "form": next(
+            (tag for tag, kind in _APART.items() if isinstance(statistics, kind)), "whole"
         ),
+        "is_mixed": statistics.is_mixed,
+        "statistics": _records(statistics.items),
+        "segments": [s.to_json() for s in partition.segments if isinstance(s, StoredSegment)],
     }
 
 
-def _read_block(item: Item, record: Mapping[str, str]) -> NodeBlock:
-    arrays = item.read_all()
-    return NodeBlock(
-        arrays.pop("node"), activation=record["activation"], init=record["init"], **arrays
+def _read(record: Mapping[str, Any], root: Folder, layer: Layer) -> Partition:
+    batch, items = Batch(**with_tuples(record["batch"])), _items(record["statistics"], root)
+    statistics: Statistics
+    if record["form"] in _APART:
+        statistics = _APART[record["form"]].stored(items)
+    else:
+        is_mixed = record["is_mixed"]
+        statistics = Summaries.stored(items, layer, is_mixed=is_mixed, caches=not batch.name)
+    return Partition(
+        batch=batch,
+        n_rows=record["n_rows"],
+        weight=record["weight"],
+        arithmetic=Arithmetic(**with_tuples(record["arithmetic"])),
+        statistics=statistics,
+        segments=tuple(StoredSegment.from_json(root, each) for each in record["segments"]),
+        version=record["version"],
     )
 
 
-def _read_folds(items: Mapping[str, Item], key: str, layer: Layer, is_wide: bool) -> Folds:
-    totals = items[key].read_all()
-    n_folds, n_targets, n_nodes = *totals["t_mean"].shape, len(layer)
-    hh, ht = (
-        np.empty((n_folds, n_nodes, 1 if is_wide else n_nodes)),
-        np.empty((n_folds, n_nodes, n_targets)),
-    )
-    h_mean, noise = np.empty((2, n_folds, n_nodes))
+def _records(items: Mapping[str, Item]) -> dict[str, Any]:
+    return {key: item.to_json() for key, item in items.items()}
 
-    def fill(span: tuple[NodeBlock, slice]) -> None:
-        block, nodes = span
-        strip = items[f"{key}:{block.key}"].read_all()
-        h_mean[:, nodes], noise[:, nodes], ht[:, nodes] = (
-            strip["h_mean"],
-            strip["noise"],
-            strip["ht"],
-        )
-        hh[:, nodes, : nodes.stop] = strip["hh"]
-        if not is_wide:
-            hh[:, : nodes.start, nodes] = strip["hh"][..., : nodes.start].mT
 
-    map_in_threads(fill, layer.spans())
-    scalars = (totals[name].tolist() for name in ("count", "weight", "weight_squares"))
-    return tuple(map(Summary, *scalars, h_mean, totals["t_mean"], hh, ht, totals["tt"], noise))
+def _items(records: Mapping[str, Any], root: Folder) -> dict[str, Item]:
+    return {key: Item.from_json(root, record) for key, record in records.items()}

@@ -1,98 +1,97 @@
-"""A model as a commit. Items that a change leaves alone are carried over, not written again."""
+"""A model as a commit."""
 
+import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from daskelm.errors import DamagedStoreError
-from daskelm.features.nodes.blocks import MAX_BLOCK_NODES
+from daskelm.errors import DamagedStoreError, StaleModelError
 from daskelm.linalg.backends.backend import Backend
-from daskelm.linalg.threads import map_in_threads
-from daskelm.mlp.training import AnyModel
-from daskelm.model.state import Model
-from daskelm.persistence import elm_format, mlp_format
+from daskelm.model.predictor import Predictor
+from daskelm.persistence import elm_format, migration, mlp_format
+from daskelm.persistence.records import Recorder, items_in
 from daskelm.store import commits
-from daskelm.store.folders import Folder
+from daskelm.store.folders import Folder, folder_at
 from daskelm.store.items import Item, Writer
+
+
+class Format(Protocol):
+    def write(self, model: Any, recorder: Recorder) -> tuple[Predictor, dict[str, Any]]: ...
+
+    def read(self, content: Mapping[str, Any], root: Folder, backend: Backend) -> Predictor: ...
+
+
+FORMATS: dict[str, Format] = {"elm": elm_format, "mlp": mlp_format}
+
+
+class _UnchangedError(ValueError):
+    """Ends a transaction that has nothing to commit, and so has it clean up."""
 
 
 @dataclass(frozen=True)
 class Stored:
     """A model, and the commit that holds it."""
 
-    model: AnyModel
+    model: Predictor
     commit: commits.Commit
 
     @property
     def estimator(self) -> dict[str, Any]:
-        """The estimator's class and parameters."""
-        return dict(self.commit.content["estimator"])
+        """The estimator's class, parameters and reading options."""
+        content = self.commit.content
+        return migration.estimator(content) if self.commit.format == 1 else {**content["estimator"]}
 
-    def update(self, operation: Callable[[Any, Writer], AnyModel]) -> "Stored":
-        with commits.updating(self.commit) as transaction:
-            model = operation(self.model, transaction.writer)
-            return _commit(transaction, model, self.estimator, self.commit.content["items"])
+    def update(self, operation: Callable[[Any, Writer], Predictor]) -> "Stored":
+        """An operation that gives back the very same model commits nothing."""
+        with suppress(_UnchangedError), commits.updating(self.commit) as transaction:
+            if (model := operation(self.model, transaction.writer)) is self.model:
+                raise _UnchangedError
+            return _commit(
+                transaction, model, self.estimator, self.commit.content.get("values", {})
+            )
+        return self
 
 
 def create(
-    root: Folder, make: Callable[[Writer], AnyModel], estimator: dict[str, Any], *, overwrite: bool
+    root: Folder, make: Callable[[Writer], Predictor], estimator: dict[str, Any], *, overwrite: bool
 ) -> Stored:
     with commits.creating(root, overwrite=overwrite) as transaction:
         return _commit(transaction, make(transaction.writer), estimator, {})
 
 
-def open_latest(root: Folder, backend: Backend) -> Stored:
+def open_latest(root: Folder, backend: Backend, *, is_ready: bool = True) -> Stored:
+    """A model that `is_ready` can predict whatever a writer reclaims afterwards."""
     while True:
         commit = commits.read_latest(root)
+        kind: Any = migration if commit.format == 1 else FORMATS[commit.content["kind"]]
         try:
-            return Stored(_read_model(commit, backend), commit)
-        except DamagedStoreError:
+            model = kind.read(commit.content, root, backend)
+            if is_ready:
+                model.prepare()
+            return Stored(model, commit)
+        except (DamagedStoreError, StaleModelError):
             if commits.latest_generation(root) == commit.generation:  # else a writer overtook us
                 raise
 
 
+def open_if_any(path: str | os.PathLike[str], backend: Backend) -> Stored | None:
+    root = folder_at(path)
+    holds_model = commits.is_store(root) and commits.latest_generation(root)
+    return open_latest(root, backend, is_ready=False) if holds_model else None
+
+
 def items_of(commit: commits.Commit) -> list[Item]:
-    return _items_in(commit.content, commit.root)
+    return [*items_in(commit.content, commit.root)]
 
 
 def _commit(
     transaction: commits.Transaction,
-    model: AnyModel,
+    model: Predictor,
     estimator: dict[str, Any],
     earlier: Mapping[str, Any],
 ) -> Stored:
-    writer = transaction.writer
-    if isinstance(model, Model):
-        model = elm_format.with_rows_written(model, writer)
-    content, wanted = (
-        elm_format.describe(model) if isinstance(model, Model) else mlp_format.describe(model)
-    )
-
-    def record_of(key: str) -> Any:
-        if key in earlier:
-            return earlier[key]
-        item = wanted[key]
-        if not isinstance(item, Item):
-            item = writer.write(key.partition(":")[0], item(), MAX_BLOCK_NODES)
-        return item.to_json()
-
-    items = dict(zip(wanted, map_in_threads(record_of, list(wanted)), strict=True))
-    content |= {"estimator": estimator, "items": items}
-    return Stored(model, transaction.commit(content, _items_in(content, writer.root)))
-
-
-def _items_in(content: Mapping[str, Any], root: Folder) -> list[Item]:
-    records = [*content["items"].values()]
-    for segment in content.get("segments") or ():
-        records += [segment["rows"], *segment["hidden"].values()]
-    return [Item.from_json(root, record) for record in records]
-
-
-def _read_model(commit: commits.Commit, backend: Backend) -> AnyModel:
-    content, root = commit.content, commit.root
-    items = {key: Item.from_json(root, record) for key, record in content["items"].items()}
-    return (
-        mlp_format.read(content, items)
-        if "perceptron" in content
-        else elm_format.read(content, items, root, backend)
-    )
+    recorder = Recorder(transaction.writer, earlier)
+    model, content = FORMATS[model.kind].write(model, recorder)
+    content |= {"kind": model.kind, "estimator": estimator, "values": recorder.values}
+    return Stored(model, transaction.commit(content, items_in(content, recorder.writer.root)))

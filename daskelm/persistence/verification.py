@@ -4,7 +4,7 @@ import os
 from functools import partial
 
 from daskelm.engine.reduction import run_each
-from daskelm.errors import DamagedStoreError
+from daskelm.errors import DamagedStoreError, StaleModelError
 from daskelm.persistence.saving import items_of
 from daskelm.store import commits
 from daskelm.store.folders import folder_at
@@ -14,7 +14,23 @@ _LISTED = 10
 
 
 def verify(path: str | os.PathLike[str]) -> int:
-    """Read a whole store and check its checksums. Gives the bytes checked, or names the damage."""
+    """Read a whole store and check its checksums.
+
+    Parameters
+    ----------
+    path : str or path
+        A model's store.
+
+    Returns
+    -------
+    int
+        The bytes checked.
+
+    Raises
+    ------
+    DamagedStoreError
+        Naming the items that are missing or damaged.
+    """
     root = folder_at(path)
     while True:
         commit = commits.read_latest(root)
@@ -33,6 +49,6 @@ def verify(path: str | os.PathLike[str]) -> int:
 def _damage(item: Item) -> str | None:
     try:
         item.verify()
-    except DamagedStoreError as error:
+    except (DamagedStoreError, StaleModelError) as error:
         return f"{item.path}: {error.__cause__}"
     return None

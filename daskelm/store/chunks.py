@@ -88,13 +88,13 @@ class ArraySpec:
             padded[tuple(map(slice, values.shape))] = values
             values = padded
         content = np.ascontiguousarray(values, self.dtype).reshape(-1).view(np.uint8)
-        root.write(f"{path}/{self._key(chunk)}", content.data, _checksum(content))
+        root.write(f"{path}/{self.key(chunk)}", content.data, _checksum(content))
 
     def read_chunk(self, root: Folder, path: str, chunk: tuple[int, ...]) -> HostArray:
         size = prod(self.chunks) * self.dtype.itemsize
-        content = root.read(f"{path}/{self._key(chunk)}")
+        content = root.read(f"{path}/{self.key(chunk)}")
         if len(content) != size + 4 or content[size:].tobytes() != _checksum(content[:size]):
-            raise ValueError(f"{self._key(chunk)} fails its checksum")
+            raise ValueError(f"{self.key(chunk)} fails its checksum")
         values = content[:size].view(self.dtype).reshape(self.chunks)
         return values[tuple(slice(side.stop - side.start) for side in self.region(chunk))]
 
@@ -110,7 +110,7 @@ class ArraySpec:
     def _is_bytes(self) -> bool:
         return self.dtype.kind not in "biuf"
 
-    def _key(self, chunk: tuple[int, ...]) -> str:
+    def key(self, chunk: tuple[int, ...]) -> str:
         return ".".join(map(str, ["c", *chunk, *[0] * self._is_bytes]))
 
 

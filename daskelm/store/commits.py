@@ -26,7 +26,7 @@ from daskelm.store.items import Item, Writer
 
 logger = logging.getLogger("daskelm")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KINDS = ("schema", "nodes", "statistics", "outputs", "rows", "hidden", "scratch")
 _GROUPS = ("commits", checkpoints.KIND, *_KINDS)
 _ITEM_NAME = re.compile(r"(\d{6,})-[0-9a-f]{8}([0-9a-f]{12})?")

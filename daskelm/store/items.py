@@ -4,17 +4,16 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 from uuid import uuid4
 
 from daskelm.errors import DamagedStoreError, StaleModelError
+from daskelm.features.storable import Arrays
 from daskelm.linalg.arrays import HostArray
 from daskelm.store import documents
 from daskelm.store.chunks import ArraySpec
 from daskelm.store.folders import Folder
 from daskelm.store.generations import is_superseded
-
-Arrays: TypeAlias = dict[str, tuple[tuple[str, ...], HostArray]]  # name: (dimensions, values)
 
 
 @dataclass(frozen=True)
@@ -113,6 +112,19 @@ class Writer:
                 item.fill(name, chunk, values[specs[name].region(chunk)])
         item.finish()
         return item
+
+    def adopt(self, item: Item) -> Item:
+        """The item itself if it is in this store, and else a copy here, which is not checked."""
+        if item.root == self.root:
+            return item
+        copy = self.create(item.path.partition("/")[0], item.arrays)
+        for name, spec in item.arrays.items():
+            for chunk in spec.chunk_indices():
+                key = f"{name}/{spec.key(chunk)}"
+                with item._naming_damage(name):
+                    self.root.copy_from(item.root, f"{item.path}/{key}", f"{copy.path}/{key}")
+        copy.finish()
+        return copy
 
     def create(self, kind: str, specs: Mapping[str, ArraySpec]) -> Item:
         """An empty item, for the caller to `fill` and then `finish`."""

@@ -11,13 +11,13 @@ from scipy.sparse import csr_array
 from daskelm.data.containers.chunking import most_rows, row_bytes
 from daskelm.data.rows import Rows
 from daskelm.data.source import Source
-from daskelm.features.evaluator import hidden_dtype
 from daskelm.features.nodes.blocks import NodeBlock
-from daskelm.linalg.arrays import HostArray, Integers, Precision, spans
+from daskelm.features.storable import Arrays
+from daskelm.linalg.arrays import HostArray, Integers, Precision, hidden_dtype, spans
 from daskelm.linalg.sparse import SparseRows
 from daskelm.store.chunks import ArraySpec
 from daskelm.store.folders import Folder
-from daskelm.store.items import Arrays, Item, Writer
+from daskelm.store.items import Item, Writer
 
 _HIDDEN_CHUNK_ROWS = 8192
 _SPARSE_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
@@ -140,7 +140,7 @@ def is_committable(part: object) -> TypeGuard[StoredSegment]:
     return isinstance(part, StoredSegment) and part.picked is None
 
 
-def hold(index: int, rows: Rows, moments: object) -> tuple[HeldSegment]:
+def hold(index: int, rows: Rows) -> tuple[HeldSegment]:
     """A copy of a part, since the caller's arrays may change."""
     return (HeldSegment(Rows.join([rows.with_identities()])),)
 

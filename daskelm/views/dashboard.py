@@ -29,7 +29,7 @@ class Dashboard:
     def __init__(
         self, model: Model, data: AlignedData | None, commit: Callable[[Model, Model], Model]
     ) -> None:
-        model.require_whole_matrix()
+        model.require_summaries()
         ui = require_extra("ipywidgets", "jupyter")
         self._steps, self._aligned, self._commit, self._is_resetting = [model], data, commit, False
         wide = {"layout": {"width": "560px"}}
@@ -80,7 +80,7 @@ class Dashboard:
 
     def _add(self) -> str:
         addition = Addition(init="guided") if self.kind.value == "guided" else Addition()
-        grown = addition.apply(self._as_shown(), None, self.count.value, self._aligned)
+        grown = addition.apply(self._as_shown(), self.count.value, self._aligned)
         self._steps.append(grown.solve().noting("add nodes"))
         return f"Added {self.count.value:,} nodes."
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dask.utils import format_bytes
 
-from daskelm.mlp.training import AnyModel
+from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model, Status
 from daskelm.store.commits import Commit
 from daskelm.views.overview import overview
@@ -22,7 +22,7 @@ _STYLE = """<style>
 </style>"""
 
 
-def model_html(title: str, model: AnyModel, commit: Commit | None) -> str:
+def model_html(title: str, model: Predictor, commit: Commit | None) -> str:
     facts = overview(model, commit)
     parts = [f"<strong>{escape(title)}</strong>", _table([], described(facts).items())]
     if isinstance(model, Model):
@@ -72,10 +72,18 @@ def _of_elm(facts: dict[str, Any]) -> dict[str, Any]:
         "nodes": node_counts(facts),
         "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
         "folds": facts["folds"] > 1 and facts["folds"],
+        "batches": _listing([_batch(batch) for batch in facts["batches"][::-1]]),
         "solver": facts["solver"],
         "training": f"RMSE {facts['training_rmse']:.5g}",
         "validation": facts["validation_rmse"] and f"RMSE {facts['validation_rmse']:.5g}",
     }
+
+
+def _batch(facts: dict[str, Any]) -> str:
+    notes = [f"{facts['rows']:,} rows"]
+    notes += [f"RMSE {facts['error']:.4g} beforehand"] if facts["error"] is not None else []
+    notes += [f"{facts['outside']:.2%} of cells new"] if facts["outside"] else []
+    return f"{facts['name']} ({'; '.join(notes)})"
 
 
 def _of_mlp(facts: dict[str, Any]) -> dict[str, Any]:
@@ -99,10 +107,10 @@ def _listing(names: Sequence[Any]) -> str:
 
 def _blocks(model: Model) -> str:
     rows = []
-    for kind, run in groupby(model.layer.spans(), lambda s: f"{s[0].init} {s[0].activation}"):
+    for kind, run in groupby(model.layer.spans(), lambda s: s[0].nodes.label):
         spans = [*run]
         status = model.status[spans[0][1].start : spans[-1][1].stop]
-        counts = {state: int((status == state).sum()) for state in Status}
+        counts = {state: int((status == state).sum()) for state in _COLOURS}
         bar = "".join(
             f'<span style="width: {count / len(status):.1%}; background: {_COLOURS[state]}"></span>'
             for state, count in counts.items()

@@ -8,8 +8,9 @@ import numpy as np
 
 from daskelm.data.source import AlignedData
 from daskelm.errors import InputError, require_extra
-from daskelm.mlp.training import AnyModel
+from daskelm.mlp.state import MlpModel
 from daskelm.model.evaluation import diagnostics
+from daskelm.model.predictor import Predictor
 from daskelm.model.selection import tuning
 from daskelm.model.state import Model
 
@@ -18,7 +19,7 @@ _MOST_LABELS = 40
 
 @dataclass(frozen=True)
 class Plots:
-    _model: AnyModel
+    _model: Predictor
     _aligned: Callable[[Any, Any, Any], AlignedData]
 
     def error(self, ax: Any = None) -> Any:
@@ -63,11 +64,11 @@ class Plots:
 
     def convergence(self, ax: Any = None) -> Any:
         """An iterative solver's residual, or a perceptron's loss."""
-        if not isinstance(self._model, Model):
+        if isinstance(self._model, MlpModel):
             ax = _axes(ax, "Training", "epoch", "loss")
             ax.plot(1 + np.arange(len(self._model.losses)), self._model.losses)
             return ax
-        solution = self._model.solution
+        solution = self._elm.solution
         if solution.convergence is None:
             raise InputError(f'"{solution.solver}" does not iterate. Use solver="cg" or "admm".')
         ax = _axes(ax, f"Convergence of {solution.solver}", "iteration", "relative residual")

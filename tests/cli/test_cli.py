@@ -135,7 +135,7 @@ def test_the_demo_shows_progress_on_a_terminal():
         with suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:  # Linux ends it with an error
             while more := terminal.read(4096):
                 drawn += more
-        scores = [float(line.split()[1][:-1]) for line in demo.stdout if line.startswith(b"r2")]
+        scores = [float(line.split()[1][:-1]) for line in demo.stdout if line.startswith(b"r2 0")]
     assert demo.returncode == 0
     assert scores[0] < scores[2] < scores[1]
     assert b"of 500,000 rows" in drawn

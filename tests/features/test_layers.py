@@ -38,11 +38,11 @@ def test_every_kind_works_with_the_store_updates_and_selection(kind, store):
     x, y = regression(900)
     model = ELMRegressor(60, alpha=0.01, cv=3, **kind)
     model.fit(x[:600], y[:600], store=store, keep="hidden")
-    first = model.hidden(x)
+    first = model.hidden(x[:600])
     load(store, "r+").add_nodes(10, activation="rbf").partial_fit(x[600:], y[600:])
     load(store, "r+").add_nodes(10, init="guided").forget(x[:100], y[:100])
     model = load(store, "r+").add_nodes(5, init="sobol", activation="relu", weight_scale=2)
-    np.testing.assert_allclose(model.hidden(x)[:, :-25], first, atol=1e-12)
+    np.testing.assert_allclose(model.hidden(x[:600])[:, :-25], first, atol=1e-12)
     np.testing.assert_allclose(model.hidden().compute(), model.hidden(x[100:]), atol=1e-12)
     assert_is_ridge(model, x[100:], y[100:])
     model.prune(40).compact().tune()
@@ -110,7 +110,7 @@ def test_added_nodes_are_those_of_a_larger_fit(kind):
 
 def test_direct_links_pass_the_inputs_on():
     x, _ = regression()
-    model = ELMRegressor(10, direct_links=True).fit(x, x @ np.arange(6))
+    model = ELMRegressor(10, direct_links=True, scaling="standard").fit(x, x @ np.arange(6))
     np.testing.assert_allclose(model.hidden(x)[:, :6], standardised(x), atol=1e-12)
     np.testing.assert_allclose(model.predict(50 * x), 50 * x @ np.arange(6), atol=0.01)
 

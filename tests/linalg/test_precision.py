@@ -36,9 +36,11 @@ def problem(kind, n_rows=25_000):
 
 
 def assert_costs_no_accuracy(model, x, y, test, weight=None):
-    scaling = model._model.layer.scaling
+    scaling = model._model.encoding.scaling
     exact = ELMRegressor(len(model.node_ids_), activation=model.activation, precision="float64")
-    exact.set_params(scaling=(scaling.mean, scaling.scale)).fit(x, y, weight)
+    with pytest.MonkeyPatch.context() as patch:  # the same hidden layer, whatever rows are left
+        patch.setattr(type(scaling), "fit", lambda _: scaling)
+        exact.fit(x, y, weight)
     for alpha in ("auto", 1e-7, 10.0):
         ours, theirs = (rmse(m.set_alpha(alpha), *test) for m in (model, exact))
         assert abs(ours - theirs) <= 0.005 * theirs + 1e-6 * y.std()
@@ -71,6 +73,7 @@ def test_the_guard_overrules_a_wrong_pilot_and_says_so(monkeypatch, caplog):
     assert [entry["operation"] for entry in model.history_] == ["extra pass", "extra pass", "fit"]
     assert "again in float64" in caplog.text
     assert_costs_no_accuracy(model, x, y, test)
+    monkeypatch.undo()
     forced = ELMRegressor(256, alpha=1e-7, precision="int8").fit(x, y)
     assert rmse(forced, *test) > 1.1 * rmse(model.set_alpha(1e-7), *test)
 
@@ -138,7 +141,7 @@ def test_int8_is_not_used_where_it_is_inexact(monkeypatch):
 
 
 def test_onnx_runtime_leaves_no_usage_data(tmp_path):
-    program = "import numpy, daskelm.linalg.backends.onnx_ops as ops; ops.tanh(numpy.ones(3))"
+    program = "import numpy, daskelm.linalg.backends.onnx_ops as ops; ops.tanh(numpy.eye(3))"
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ORT_", "XDG_"))}
     subprocess.run(
         [sys.executable, "-c", program], env=inherited | {"HOME": str(tmp_path)}, check=True

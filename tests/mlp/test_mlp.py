@@ -10,7 +10,8 @@ import pytest
 from daskelm import ELMClassifier, ELMRegressor, MLPClassifier, MLPRegressor, load
 from daskelm.data.containers import chunking
 from daskelm.errors import InputError
-from daskelm.features.scaling import Scaling
+from daskelm.features.encoders.scaling import Scaling
+from daskelm.features.encoding import Encoding
 from daskelm.linalg.kernel import Examples
 from daskelm.mlp import training
 from daskelm.mlp.perceptron import Perceptron
@@ -28,7 +29,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 )
 def test_gradients_match_finite_differences(last, loss):
     random, names = np.random.default_rng(0), ("sigmoid", "relu", "identity", "tanh", last)
-    network = Perceptron.random(Scaling(np.zeros(3), np.ones(3)), [4, 5, 3, 4, 2], names, loss, 0)
+    encoding = Encoding(3, Scaling(np.arange(3), np.zeros(3), np.ones(3), np.empty(0)))
+    network = Perceptron.random(encoding, [4, 5, 3, 4, 2], names, loss, 0)
     batch = Examples(
         random.normal(size=(9, 3)), np.eye(2)[random.integers(2, size=9)], random.random(9)
     )
@@ -102,7 +104,7 @@ def test_fine_tuning_starts_from_the_elm_and_improves_on_it(kind):
     model = mlp.from_elm(start, max_iter=30)
     np.testing.assert_allclose(getattr(model, method)(x), getattr(start, method)(x), atol=1e-10)
     assert model.fit(x, y).score(x, y) > start.score(x, y) + 0.02
-    with pytest.raises(InputError, match="nodes are rbf"):
+    with pytest.raises(InputError, match="nodes are random rbf"):
         mlp.from_elm(elm(5, activation="rbf").fit(x, y))
 
 

@@ -43,12 +43,12 @@ def test_chunking_is_irrelevant(x_rows, y_rows, columns, weighted):
 def test_hidden_is_the_activation_of_standardised_inputs(activation, function):
     x, y = regression()
     weight = np.linspace(0.1, 3, len(x))
-    model = ELMRegressor(30, activation=activation).fit(x, y, weight)
+    model = ELMRegressor(30, activation=activation, scaling="standard").fit(x, y, weight)
     mean = np.average(x, 0, weight)
     scaled = (x - mean) / np.sqrt(np.average((x - mean) ** 2, 0, weight))
     (block,) = model._model.layer.blocks
     np.testing.assert_allclose(
-        model.hidden(x), function(scaled @ block.weights.T + block.biases), atol=1e-12
+        model.hidden(x), function(scaled @ block.nodes.weights.T + block.nodes.biases), atol=1e-12
     )
     assert_is_ridge(model, x, y, weight)
 
@@ -100,7 +100,7 @@ def test_a_million_tiny_chunks_make_few_parts():
 
     x = zarr.create_array({}, shape=(2_000_000, 4), chunks=(2, 4), dtype="f4")
     y = zarr.create_array({}, shape=(2_000_000,), chunks=(2,), dtype="f4")
-    assert len(AlignedData.of(as_features(x), y, None, None, False, None).source(8).parts) <= 16
+    assert len(AlignedData.of(as_features(x), y, labels=False).source(8).parts) <= 16
 
 
 def test_small_data_builds_no_graph():

@@ -123,9 +123,6 @@ def test_statistics_are_the_centred_cross_products():
     fold, rows = model.statistics_.sel(fold="b"), folds == "b"
     joint = np.cov(np.c_[model.hidden(x), y][rows].T, aweights=weight[rows], bias=True)
     joint *= weight[rows].sum()
-    np.testing.assert_allclose(
-        np.block([[fold.hh.values, fold.ht.values], [fold.ht.values.T, fold.tt.values]]),
-        joint,
-        atol=1e-9,
-    )
+    np.testing.assert_allclose(np.c_[fold.hh, fold.ht], joint[:8], atol=1e-9)
+    np.testing.assert_allclose(fold.tt, joint.diagonal()[8:], atol=1e-9)
     assert int(fold["count"]) == 200

@@ -53,7 +53,7 @@ def test_score_streams_its_rows():
 
 def test_many_rows_are_predicted_as_few_are():
     x, y = regression(30_000, 30)
-    model = ELMRegressor(200).fit(x, y)
+    model = ELMRegressor(200, scaling="standard").fit(x, y)
     assert model.precision_ != "float64"
     exact = model.hidden(x) @ model.output_weights_ + model.intercept_
     np.testing.assert_allclose(model.predict(x), exact, atol=1e-4)

@@ -6,7 +6,7 @@ import pytest
 
 from daskelm import ELMClassifier, ELMRegressor, load
 from daskelm.errors import InputError, PrecisionError
-from daskelm.model import state
+from daskelm.linalg.solvers import ridge
 from tests.helpers import assert_is_ridge, classification, files_of, kinds_read, regression
 
 
@@ -14,8 +14,8 @@ from tests.helpers import assert_is_ridge, classification, files_of, kinds_read,
 def test_a_stream_is_not_solved_batch_by_batch(monkeypatch, store, stored):
     x, y = regression(1400)
     model, solves = ELMRegressor(20).fit(x[:1000], y[:1000], store=store if stored else None), []
-    solve = state.solve_ridge
-    monkeypatch.setattr(state, "solve_ridge", lambda *a: solves.append(1) or solve(*a))
+    solve = ridge.solve_ridge
+    monkeypatch.setattr(ridge, "solve_ridge", lambda *a: solves.append(1) or solve(*a))
     for rows in np.split(np.arange(1000, 1400), 40):
         model.partial_fit(x[rows], y[rows])
     assert model.n_samples_seen_ == 1400
@@ -152,7 +152,7 @@ def test_a_tiny_first_batch_does_not_fix_the_scaling():
         assert np.isfinite(model.partial_fit(x[rows], y[rows]).predict(x[:3])).all()
     assert_is_ridge(model, x, y)
     np.testing.assert_allclose(
-        model.hidden(x), ELMRegressor(50).fit(x[:300], y[:300]).hidden(x), atol=1e-12
+        model.hidden(x[:300]), ELMRegressor(50).fit(x[:300], y[:300]).hidden(x[:300]), atol=1e-12
     )
 
 
@@ -166,13 +166,8 @@ def test_a_constant_column_that_starts_to_vary(store, start):
         model.partial_fit(x[:1000], y[:1000])
     else:
         model.fit(x[:1000], y[:1000], store=store if start == "store" else None)
-    if start == "neither":
-        with pytest.raises(InputError, match=r"Column 0 .*scaling="):
-            model.partial_fit(x[1000:], y[1000:])
-        assert_is_ridge(model, x[:1000], y[:1000])
-    else:
-        assert_is_ridge(model.partial_fit(x[1000:], y[1000:]), x, y)
-        assert model.score(x, y) > ELMRegressor(80).fit(x, y).score(x, y) - 0.02
+    assert_is_ridge(model.partial_fit(x[1000:], y[1000:]), x, y)
+    assert model.score(x, y) > ELMRegressor(80).fit(x, y).score(x, y) - 0.02
 
 
 def test_fold_labels_follow_the_rows(store):

@@ -25,7 +25,7 @@ from daskelm.data.containers.recognition import (
     is_dask_frame,
     is_query,
 )
-from daskelm.features.encoding import Kind
+from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import HostArray
 
 

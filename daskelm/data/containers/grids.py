@@ -21,7 +21,7 @@ from daskelm.data.grids.derived import in_standard_calendar, is_time_part, time_
 from daskelm.data.grids.flattening import Blocks, View, as_rows
 from daskelm.data.grids.target_arrays import on_field
 from daskelm.errors import InputError
-from daskelm.features.encoding import Kind
+from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import Floats, HostArray
 
 FEATURES = "daskelm_features"  # an attribute that lists them, coordinates included

@@ -8,7 +8,6 @@ from daskelm.data.rows import Rows
 from daskelm.data.source import Source
 from daskelm.engine.graphs import Chunk
 from daskelm.engine.reduction import run_pass
-from daskelm.features.evaluator import Evaluator
 from daskelm.features.layer import Layer
 from daskelm.linalg.arrays import HostArray, Precision
 from daskelm.linalg.backends.backend import Backend
@@ -65,7 +64,7 @@ class Rewrite:
         missing = tuple(block for block in self.layer.blocks if block.key not in segment.hidden)
         if not missing:
             return segment
-        evaluator = Evaluator(replace(self.layer, blocks=missing), self.precision, self.backend)
+        evaluator = replace(self.layer, blocks=missing).evaluator(self.precision, self.backend)
         hidden = HiddenWriter(self.writer, missing, len(rows), self.precision)
         for chunk, some in enumerate(hidden_chunks(len(rows))):
             hidden.write(chunk, evaluator.hidden(rows.x[some]))

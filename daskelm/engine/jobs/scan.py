@@ -1,161 +1,180 @@
-"""The first pass: check the rows, find their scaling and labels, and copy them to the store."""
+"""The first pass over new rows, which feeds each part to a list of accumulators."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from daskelm.data import labels
 from daskelm.data.identity import content_digest
 from daskelm.data.rows import Rows
-from daskelm.data.schema import MAX_CLASSES, MAX_FOLDS, Schema, Task, require_classes, require_few
+from daskelm.data.schema import MAX_CLASSES, MAX_FOLDS, Task, require_classes, require_few
 from daskelm.engine.graphs import Chunk
-from daskelm.engine.jobs.sampling import Sample
 from daskelm.errors import InputError
-from daskelm.features.encoding import CategoryCounts
-from daskelm.features.scaling import Moments
-from daskelm.linalg.arrays import Floats, HostArray
-from daskelm.linalg.sparse import SparseRows
+from daskelm.features.encoders.encoder import ColumnStatistic, Kinds
+from daskelm.features.encoders.moments import Extent, Moments
+from daskelm.linalg.arrays import HostArray
 
 _LARGEST = 1e60
-Keeper = Callable[[int, Rows, Moments | None], tuple[Any, ...]]  # makes a numbered part's segments
+
+
+class Accumulator(Protocol):
+    """An immutable value. The sum of two speaks for the rows of both."""
+
+    def adding(self, index: int, rows: Rows) -> Self:
+        """With the part of that index, which has rows, and their identities."""
+
+    def __add__(self, other: Self) -> Self: ...
+
+
+A = TypeVar("A", bound=Accumulator)
 
 
 @dataclass(frozen=True)
 class ScanResult:
-    sample: Sample = Sample(0)
-    counts: tuple[int, ...] = ()  # of each part's rows
+    accumulators: tuple[Any, ...]
+    counts: Mapping[int, int] = field(default_factory=dict)  # of each part's rows
     n_skipped: int = 0
-    moments: Mapping[Any, Moments] = field(default_factory=dict)  # by class label, or under None
-    gaps: Any = 0  # each column's missing cells
-    category_counts: Mapping[int, CategoryCounts] = field(default_factory=dict)  # by column
-    extent: Floats | None = None  # (2, column): the lowest and highest values
-    classes: HostArray | None = None
-    fold_labels: HostArray | None = None
-    weight_range: tuple[float, float] = (np.inf, 0.0)
-    segments: tuple[Any, ...] = ()
-    digests: tuple[str, ...] = ()  # of each part's content
-    targets: Moments | None = None
 
     @property
     def n_rows(self) -> int:
-        return sum(self.counts)
+        return sum(self.counts.values())
+
+    def __getitem__(self, kind: type[A]) -> A:
+        return next(each for each in self.accumulators if isinstance(each, kind))
+
+    def __contains__(self, kind: type) -> bool:
+        return any(isinstance(each, kind) for each in self.accumulators)
+
+    def adding(self, index: int, rows: Rows) -> "ScanResult":
+        accumulators = self.accumulators
+        if len(rows):
+            rows = rows.with_identities()
+            accumulators = tuple(each.adding(index, rows) for each in accumulators)
+        counts = {**self.counts, index: len(rows)}
+        return ScanResult(accumulators, counts, self.n_skipped + rows.n_skipped)
 
     def __add__(self, other: "ScanResult") -> "ScanResult":
-        lows, highs = zip(self.weight_range, other.weight_range, strict=True)
-        extents = [found.extent for found in (self, other) if found.extent is not None]
+        pairs = zip(self.accumulators, other.accumulators, strict=True)
         return ScanResult(
-            self.sample + other.sample,
-            self.counts + other.counts,
+            tuple(ours + theirs for ours, theirs in pairs),
+            {**self.counts, **other.counts},
             self.n_skipped + other.n_skipped,
-            _summed(self.moments, other.moments),
-            self.gaps + other.gaps,
-            _summed(self.category_counts, other.category_counts),
-            _extent(np.concatenate(extents)) if extents else None,
-            _few(_union(self.classes, other.classes), MAX_CLASSES, "classes"),
-            _few(_union(self.fold_labels, other.fold_labels), MAX_FOLDS, "folds"),
-            (min(lows), max(highs)),
-            self.segments + other.segments,
-            self.digests + other.digests,
-            self.targets + other.targets
-            if self.targets and other.targets
-            else self.targets or other.targets,
         )
 
 
 @dataclass(frozen=True)
 class Scan:
-    schema: Schema
-    by_class: bool = False  # class weights will be applied to the moments afterwards
-    sample_size: int = 0
-    keep: Keeper | None = None
-    samples_by_identity: bool = False
-    finds_extent: bool = False
-    counts_categories: bool = False
-    digests: bool = False
-    measures_targets: bool = False
+    accumulators: tuple[Accumulator, ...]  # empty ones, of different classes
 
     def run(self, chunks: Iterator[Chunk]) -> ScanResult:
-        found = ScanResult(Sample(self.sample_size))
+        found = ScanResult(self.accumulators)
         for chunk in chunks:
-            rows = chunk.read()
-            position = None if self.samples_by_identity else chunk.index << 40
-            found = replace(found, sample=found.sample.adding(rows, position))
-            found += self._examine(chunk.index, rows, getattr(chunk.part, "moments", None))
+            found = found.adding(chunk.index, chunk.read())
         return found
 
     def merge(self, first: ScanResult, second: ScanResult) -> ScanResult:
         return first + second
 
-    def _examine(self, index: int, rows: Rows, known: Moments | None) -> ScanResult:
-        digests = (content_digest(rows) if len(rows) else "",) if self.digests else ()
-        found = ScanResult(counts=(len(rows),), n_skipped=rows.n_skipped, digests=digests)
-        if not len(rows):
-            return found
-        task, kinds = self.schema.task, self.schema.columns.kinds or ()
-        if task != "regression":
+
+@dataclass(frozen=True)
+class Labels:
+    """Checks the targets and weights, and lists the classes and folds."""
+
+    task: Task
+    classes: HostArray | None = None
+    folds: HostArray | None = None
+    weight_range: tuple[float, float] = (np.inf, 0.0)
+
+    def adding(self, index: int, rows: Rows) -> "Labels":
+        if self.task == "regression":
+            _require_moderate("y", np.abs(rows.y).max())
+        else:
             require_classes(rows.y)
-        classes = _few(
-            np.unique(rows.y) if task == "classification" else None, MAX_CLASSES, "classes"
-        )
-        folds = _few(None if rows.fold is None else np.unique(rows.fold), MAX_FOLDS, "folds")
-        measures = self.measures_targets and task == "regression"
-        has_gaps = bool(kinds) and bool(np.isnan(rows.x.min()))
-        groups: Iterable[tuple[Any, Rows]] = [(None, rows)]
-        if self.by_class and classes is not None:
-            groups, known = ((label.item(), rows[rows.y == label]) for label in classes), None
-        moments = {c: known or Moments.of(g.x, g.weight, has_gaps=has_gaps) for c, g in groups}
-        _require_moderate(rows, moments.values(), task)
-        counted = [
-            i for i, kind in enumerate(kinds) if kind == "category" and self.counts_categories
-        ]
-        return replace(
-            found,
-            moments=moments,
-            targets=Moments.of(rows.y.reshape(len(rows), -1), rows.weight) if measures else None,
-            gaps=np.isnan(rows.x).sum(axis=0) if has_gaps else 0,
-            category_counts={column: CategoryCounts.of(rows.x[:, column]) for column in counted},
-            extent=_extent(rows.x) if self.finds_extent else None,
-            classes=classes,
-            fold_labels=folds,
-            weight_range=(1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max()),
-            segments=self.keep(index, rows, moments.get(None)) if self.keep else (),
+        weights = (1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max())
+        _require_moderate("sample_weight", weights[1])
+        classes = np.unique(rows.y) if self.task == "classification" else None
+        folds = None if rows.fold is None else np.unique(rows.fold)
+        return self + Labels(self.task, classes, folds, weights)
+
+    def __add__(self, other: "Labels") -> "Labels":
+        lows, highs = zip(self.weight_range, other.weight_range, strict=True)
+        return Labels(
+            self.task,
+            _union(self.classes, other.classes, MAX_CLASSES, "classes"),
+            _union(self.folds, other.folds, MAX_FOLDS, "folds"),
+            (min(lows), max(highs)),
         )
 
 
-def _summed(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+@dataclass(frozen=True)
+class ColumnStatistics:
+    """What encoders want to know, by its class. `Extent` must be among them."""
+
+    kinds: Kinds
+    wanted: frozenset[type[ColumnStatistic]]
+    found: Mapping[type, Any] = field(default_factory=dict)
+
+    def adding(self, index: int, rows: Rows) -> "ColumnStatistics":
+        found = {kind: kind.of(rows.x, rows.weight, self.kinds) for kind in self.wanted}
+        extent: Any = found[Extent]
+        _require_moderate("X", np.fmax.reduce(np.fmax(extent.high, -extent.low), initial=0))
+        return self + replace(self, found=found)
+
+    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
+        return replace(self, found=summed(self.found, other.found))
+
+    @property
+    def extent(self) -> Extent:
+        extent: Extent = self.found[Extent]
+        return extent
+
+
+@dataclass(frozen=True)
+class ClassMoments:
+    """Each class's moments, to which class weights can be applied once they are known."""
+
+    kinds: Kinds
+    by_class: Mapping[Any, Moments] = field(default_factory=dict)
+
+    def adding(self, index: int, rows: Rows) -> "ClassMoments":
+        groups = {label.item(): rows[rows.y == label] for label in np.unique(rows.y)}
+        found = {label: Moments.of(g.x, g.weight, self.kinds) for label, g in groups.items()}
+        return self + replace(self, by_class=found)
+
+    def __add__(self, other: "ClassMoments") -> "ClassMoments":
+        return replace(self, by_class=summed(self.by_class, other.by_class))
+
+
+@dataclass(frozen=True)
+class Digests:
+    """Of each part's content, by which a later attempt can recognise it."""
+
+    by_part: Mapping[int, str] = field(default_factory=dict)
+
+    def adding(self, index: int, rows: Rows) -> "Digests":
+        return self + Digests({index: content_digest(rows)})
+
+    def __add__(self, other: "Digests") -> "Digests":
+        return Digests({**self.by_part, **other.by_part})
+
+
+def summed(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
     return {**first, **{k: first[k] + more if k in first else more for k, more in second.items()}}
 
 
-def _extent(x: HostArray) -> Floats:
-    if isinstance(x, SparseRows):
-        return np.array(
-            [ends(axis=0).toarray().ravel() for ends in (x.matrix.min, x.matrix.max)], float
+def _require_moderate(name: str, largest: Any) -> None:
+    if not float(largest) < _LARGEST:
+        raise InputError(
+            f"{name} has values beyond {_LARGEST:g}, whose products would overflow. "
+            "Rescale it, or drop those rows if they are placeholders."
         )
-    return np.array([np.fmin.reduce(x), np.fmax.reduce(x)], np.float64)
 
 
-def _require_moderate(rows: Rows, moments: Iterable[Moments], task: Task) -> None:
-    extents = {
-        "X": np.max([np.abs(m.mean) + m.spread for m in moments]),
-        "y": np.abs(rows.y).max() if task == "regression" else 0,
-        "sample_weight": 0 if rows.weight is None else rows.weight.max(),
-    }
-    for name, extent in extents.items():
-        if not float(extent) < _LARGEST:
-            raise InputError(
-                f"{name} has values beyond {_LARGEST:g}, whose products would overflow. "
-                "Rescale it, or drop those rows if they are placeholders."
-            )
-
-
-def _union(*sets: HostArray | None) -> HostArray | None:
-    present = [found for found in sets if found is not None]
-    return reduce(labels.union, present) if present else None
-
-
-def _few(found: HostArray | None, limit: int, what: str) -> HostArray | None:
-    require_few(0 if found is None else len(found), limit, what)
-    return found
+def _union(ours: HostArray | None, theirs: HostArray | None, limit: int, what: str) -> Any:
+    if theirs is None:
+        return ours
+    both = theirs if ours is None else labels.union(ours, theirs)
+    require_few(len(both), limit, what)
+    return both

@@ -9,8 +9,9 @@ from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.engine.graphs import Chunk
 from daskelm.engine.jobs.sampling import Sample
+from daskelm.features.layer import Layer
 from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
-from daskelm.linalg.summary import Folds, merge_folds
+from daskelm.linalg.summary import Border, merge_folds
 from daskelm.linalg.threads import map_ahead, thread_count
 from daskelm.store.items import Item, Writer
 from daskelm.store.segments import HiddenWriter, StoredSegment, hidden_chunks, is_committable
@@ -18,13 +19,14 @@ from daskelm.store.segments import HiddenWriter, StoredSegment, hidden_chunks, i
 
 @dataclass(frozen=True)
 class Summarised:
-    folds: Folds
+    folds: tuple[Border, ...]
     sample: Sample
     hidden: Mapping[int, Mapping[str, Item]]  # newly kept H, by part and then by block key
 
 
 @dataclass(frozen=True)
 class Summarise:
+    layer: Layer
     plan: KernelPlan
     schema: Schema
     first_positions: Sequence[int]  # of each part's rows, for the sample
@@ -34,16 +36,16 @@ class Summarise:
     def run(self, chunks: Iterator[Chunk]) -> Summarised:
         kernel, sample, hidden = Kernel(self.plan), Sample(self.sample_size), {}
         n_readers = min(thread_count(), 8) if self.plan.backend.is_one_device else 0
-        for chunk, rows, batch in map_ahead(self._read, chunks, n_readers):
-            if batch is None:
+        for chunk, rows, examples in map_ahead(self._read, chunks, n_readers):
+            if examples is None:
                 continue
             part = chunk.part
-            sample = sample.adding_learned(rows, batch, self.first_positions[chunk.index])
+            sample = sample.adding_learned(rows, examples, self.first_positions[chunk.index])
             if is_committable(part) and (part.hidden or self.hidden_writer):
-                hidden[chunk.index] = self._add_with_hidden(kernel, batch, part)
+                hidden[chunk.index] = self._add_with_hidden(kernel, examples, part)
             else:
-                kernel.add(batch)
-            del rows, batch  # or they would last while the next part is read
+                kernel.add(examples)
+            del rows, examples  # or they would last while the next part is read
         return Summarised(kernel.finish(), sample, hidden)
 
     def merge(self, first: Summarised, second: Summarised) -> Summarised:
@@ -55,19 +57,19 @@ class Summarise:
 
     def _read(self, chunk: Chunk) -> tuple[Chunk, Rows, Examples | None]:
         rows = chunk.read()
-        return chunk, rows, self.schema.batch(rows) if len(rows) else None
+        return chunk, rows, self.schema.examples(rows) if len(rows) else None
 
     def _add_with_hidden(
-        self, kernel: Kernel, batch: Examples, segment: StoredSegment
+        self, kernel: Kernel, examples: Examples, segment: StoredSegment
     ) -> dict[str, Item]:
-        blocks = self.plan.layer.blocks
+        blocks = self.layer.blocks
         missing = blocks[segment.count_kept(blocks) :]
         writer = None
         if self.hidden_writer and missing:
-            writer = HiddenWriter(self.hidden_writer, missing, len(batch), self.plan.precision)
-        for chunk, rows in enumerate(hidden_chunks(len(batch))):
+            writer = HiddenWriter(self.hidden_writer, missing, len(examples), self.plan.precision)
+        for chunk, rows in enumerate(hidden_chunks(len(examples))):
             keep = writer.empty(rows) if writer else None
-            kernel.add(batch[rows], segment.read_hidden(blocks, chunk), keep)
+            kernel.add(examples[rows], segment.read_hidden(blocks, chunk), keep)
             if writer and keep is not None:
                 writer.write(chunk, keep)
         return writer.finish() if writer else {}
@@ -86,7 +88,7 @@ class Draw:
         for chunk in chunks:
             if len(rows := chunk.read()):
                 first = self.first_positions[chunk.index]
-                sample = sample.adding_learned(rows, self.schema.batch(rows), first)
+                sample = sample.adding_learned(rows, self.schema.examples(rows), first)
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:
@@ -106,8 +108,8 @@ class DrawFromFolds:
         for chunk in chunks:
             if not len(rows := chunk.read().with_identities()):
                 continue
-            chosen = np.isin(np.asarray(self.schema.batch(rows).fold), self.folds)
-            sample = sample.adding(replace(rows, fold=None)[chosen], None)
+            chosen = np.isin(np.asarray(self.schema.examples(rows).fold), self.folds)
+            sample = sample.adding(chunk.index, replace(rows, fold=None)[chosen])
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:

@@ -27,7 +27,7 @@ def cross(
     pair: Layer, means: Floats, segments: Sequence[StoredSegment], schema: Schema, writer: Writer
 ) -> Item:
     """The centred products of two blocks, from their kept H. `means` are the first block's."""
-    blocks = [Layer(pair.scaling, (block,)) for block in pair.blocks]
+    blocks = [Layer(pair.encoding, (block,)) for block in pair.blocks]
     total = np.zeros([len(block) for block in blocks])
     for segment in segments:
         given = segment.column("weight") if "weight" in segment.fields else None

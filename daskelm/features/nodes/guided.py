@@ -9,14 +9,16 @@ import numpy as np
 from daskelm.features.layer import Layer
 from daskelm.features.network import Network
 from daskelm.features.nodes.activations import ACTIVATIONS
-from daskelm.features.nodes.blocks import NodeBlock, radial_nodes, ridge_nodes
-from daskelm.features.nodes.centres import local_means
+from daskelm.features.nodes.blocks import numbered
+from daskelm.features.nodes.ltdahp import LtdahpNodes
+from daskelm.features.nodes.projections import ProjectionNodes
+from daskelm.features.nodes.radial import RadialNodes, local_means
 from daskelm.linalg.arrays import Floats, HostArray, Integers, Precision, spans
 from daskelm.linalg.backends.cpu import CPU
 from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
 from daskelm.linalg.solvers.ridge import regularised_factor, smallest_alpha
 from daskelm.linalg.subsets import select_greedily
-from daskelm.linalg.summary import Summary
+from daskelm.linalg.summary import Summary, whole
 from daskelm.linalg.threads import map_in_threads, thread_count
 
 SAMPLE_ROWS = 24_000
@@ -47,7 +49,7 @@ class Guide:
         cls, network: Network, sample: Examples, distinct: Integers, random: np.random.Generator
     ) -> Self:
         errors = sample.target_matrix(len(network.intercept)) - network.outputs(sample.x)
-        x = network.layer.scaling.apply(sample.x)
+        x = network.layer.encoding.apply(sample.x)
         spread = x.std(axis=0, dtype=np.float64)
         gradients = _gradients(network, x[:_GRADIENT_ROWS], random) * spread
         _, values, vectors = np.linalg.svd(gradients, full_matrices=False)
@@ -59,7 +61,7 @@ class Guide:
 
     def choose(
         self, count: int, activations: tuple[str, ...], alpha: float, precision: Precision
-    ) -> list[NodeBlock]:
+    ) -> list[ProjectionNodes]:
         """`count` nodes, the most useful of each activation first. `alpha` suits the sample."""
         each = -(-max(_SURPLUS * count, 256) // len(activations) // 2)
         proposals = [
@@ -72,7 +74,7 @@ class Guide:
         chosen = (block.select(places[kinds == kind]) for kind, block in enumerate(proposals))
         return [block for block in chosen if len(block)]
 
-    def _ridges(self, each: int, activation: str) -> NodeBlock:
+    def _ridges(self, each: int, activation: str) -> ProjectionNodes:
         dense = self.random.standard_normal((each, len(self.directions))) @ self.directions
         sparse = self._few_inputs(each, 1) * self.random.standard_normal(dense.shape)
         weights = np.concatenate([dense, sparse]) * self._inverse_spread
@@ -81,16 +83,16 @@ class Guide:
         weights *= (slopes / np.where(spread > 1e-6, spread, 1))[:, None]
         at_rows = np.einsum("nf,nf->n", weights, self._badly_fitted(2 * each))
         biases = self.random.normal(0, 0.5, 2 * each) - at_rows
-        return ridge_nodes(weights, biases, activation, "guided")
+        return ProjectionNodes(weights, biases, activation, "guided")
 
-    def _radial(self, each: int) -> NodeBlock:
+    def _radial(self, each: int) -> ProjectionNodes:
         dense = self._importance ** self.random.uniform(0, 2, (each, 1))
         shares = np.concatenate([dense, self._few_inputs(each, 2)])
         shares /= shares.sum(axis=1, keepdims=True)
         totals = [self._between(r, each) for r in (_DENSE_CURVATURES, _SPARSE_CURVATURES)]
         curvatures = shares * np.concatenate(totals)[:, None] * self._inverse_spread**2
         centres = local_means(self.distinct, self._badly_fitted(2 * each), self.random, curvatures)
-        return radial_nodes(centres, curvatures, "guided")
+        return RadialNodes.around(centres, curvatures, "guided")
 
     @property
     def _importance(self) -> Floats:
@@ -117,16 +119,16 @@ class Guide:
         low, high = bounds
         return low * (high / low) ** self.random.random(count)
 
-    def _summarise(self, proposals: list[NodeBlock], precision: Precision) -> Summary:
+    def _summarise(self, proposals: list[ProjectionNodes], precision: Precision) -> Summary:
         present, sample = self.network.layer, self.residuals
-        layer = Layer(present.scaling, (*present.blocks, *proposals))
+        layer = Layer(present.encoding, (*present.blocks, *numbered(0, *proposals)))
         precision = "int8" if precision == "int8" and layer.bounded else "float32"
         plan = KernelPlan(layer, precision, self.network.backend, sample.targets.shape[1])
 
         def summarise(rows: slice) -> Summary:
             kernel = Kernel(plan)
             kernel.add(sample[rows])
-            return kernel.finish()[0]
+            return whole(kernel.finish())[0]
 
         # Each thread holds a whole summary, so memory allows only a few.
         shares = spans(len(sample), -(-len(sample) // min(thread_count(), 2)))
@@ -152,13 +154,15 @@ def _gradients(network: Network, x: HostArray, random: np.random.Generator) -> F
     """At each row, the gradient of a random mixture of the outputs."""
     mixtures = random.choice([-1.0, 1.0], (len(x), network.coef.shape[1]))
     total = np.zeros(x.shape)
-    for block, nodes in network.layer.spans():
+    for numbered_block, nodes in network.layer.spans():
+        if not isinstance(block := numbered_block.nodes, ProjectionNodes):
+            continue
         stretch, seen = np.ones(1), x.astype(np.float64)
-        if block.box is not None:
-            middle, width = block.box_middle_and_width
+        if isinstance(block, LtdahpNodes):
+            middle, width = block._middle_and_width
             stretch, seen = 1 / width, np.clip((x - middle) / width, -0.5, 0.5)
         curvatures = np.broadcast_to(
-            0 if block.curvatures is None else block.curvatures, block.weights.shape
+            block.curvatures if isinstance(block, RadialNodes) else 0, block.weights.shape
         )
         z = seen @ block.weights.T + block.biases - seen**2 @ curvatures.T
         apply = ACTIVATIONS[block.activation].apply

@@ -3,6 +3,7 @@
 Directions are spread evenly over the sphere, and each has equally spaced thresholds.
 """
 
+from dataclasses import dataclass
 from math import gcd
 
 import numpy as np
@@ -10,13 +11,40 @@ from scipy.linalg import qr
 from scipy.special import betainc, betaincinv, gammaln
 
 from daskelm.errors import InputError
-from daskelm.linalg.arrays import Floats, Integers
+from daskelm.features.nodes.kind import Tile
+from daskelm.features.nodes.projections import DIMENSIONS, ProjectionNodes
+from daskelm.features.onnx_graph import OnnxGraph
+from daskelm.features.storable import storable
+from daskelm.linalg.arrays import DeviceArray, Floats, Integers
 
 LEAST_ALPHA = 1e-6  # neighbouring nodes are so alike that a smaller ridge lets outputs run wild
 _GOLDEN = (5**0.5 - 1) / 2
 
 
-def nodes(count: int, n_features: int, n_thresholds: int) -> tuple[Floats, Floats]:
+@storable("ltdahp", **DIMENSIONS, box=("side", "feature"))
+@dataclass(frozen=True)
+class LtdahpNodes(ProjectionNodes):
+    """They see the scaled inputs clipped to a box, and mapped onto [-1/2, 1/2]."""
+
+    box: Floats  # the lowest and highest values
+
+    def _terms(self, tile: Tile) -> DeviceArray:
+        xp = tile.backend.xp
+        middle, width = (tile.backend.put(v, tile.dtype) for v in self._middle_and_width)
+        boxed = xp.clip((tile.scaled[:, :-1] - middle) / width, -0.5, 0.5)
+        return xp.concat([boxed, tile.scaled[:, -1:]], axis=1)
+
+    def _sum_in_onnx(self, graph: OnnxGraph, x: str) -> str:
+        middle, width = self._middle_and_width
+        boxed = graph("Clip", graph("Div", graph("Sub", x, middle), width), -0.5, 0.5)
+        return super()._sum_in_onnx(graph, boxed)
+
+    @property
+    def _middle_and_width(self) -> tuple[Floats, Floats]:
+        return self.box.mean(axis=0), self.box[1] - self.box[0]
+
+
+def weights_and_biases(count: int, n_features: int, n_thresholds: int) -> tuple[Floats, Floats]:
     """Weights and biases of sigmoid nodes, for inputs within [-1/2, 1/2]."""
     n_directions = -(-count // n_thresholds)
     if n_features == 1:  # a line has one direction, so all the nodes are thresholds

@@ -1,14 +1,16 @@
-"""One interface to every kind of node: a recipe says what it must know of the rows, and draws."""
+"""The initialisations that need no targets. A recipe says what it must know of the rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from daskelm.errors import InputError
-from daskelm.features.nodes import centres, ltdahp
-from daskelm.features.nodes.blocks import NodeBlock, radial_nodes, ridge_nodes
+from daskelm.features.nodes import ltdahp, radial
+from daskelm.features.nodes.blocks import NodeBlock, numbered
+from daskelm.features.nodes.kind import Nodes
+from daskelm.features.nodes.projections import ProjectionNodes
 from daskelm.linalg.arrays import Floats, HostArray
 
 _PAGE_NODES = 128  # nodes drawn from one random stream; changing it changes every seeded model
@@ -21,8 +23,8 @@ class Survey:
 
     n_features: int
     n_columns: int  # of the source, whose categories each become several features
-    sample: HostArray | None = None  # distinct rows
-    box: Floats | None = None  # (2, feature): the lowest and highest values
+    sample: HostArray  # distinct rows, as many as the recipe has asked for
+    box: Floats  # (2, feature): the lowest and highest values
 
 
 @dataclass(frozen=True)
@@ -39,28 +41,32 @@ class Recipe:
         return self.init == "ltdahp"
 
     def sample_size(self, count: int) -> int:
-        return centres.sample_size(count) if self.activation == "rbf" else 0
+        return radial.sample_size(count) if self.activation == "rbf" else 0
 
     def draw(self, first_id: int, count: int, survey: Survey) -> tuple[NodeBlock, ...]:
-        kind = _radial if self.activation == "rbf" else _KINDS[self.init]
-        return kind(self, first_id, count, survey).numbered(first_id)
+        kind = _radial if self.activation == "rbf" else INITS[self.init]
+        return numbered(first_id, kind(self, first_id, count, survey))
 
 
 def direct_links(n_features: int) -> tuple[NodeBlock, ...]:
     """Nodes that pass the inputs on as they are, with the first ids."""
-    return ridge_nodes(np.eye(n_features), np.zeros(n_features), "identity", "direct").numbered(0)
+    return numbered(
+        0, ProjectionNodes(np.eye(n_features), np.zeros(n_features), "identity", "direct")
+    )
 
 
-def _random(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+def _random(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
     return _from_normals(recipe, _seeded_normals(recipe.seed, first_id, count, survey), survey)
 
 
-def _normal(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+def _normal(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
     draws = _seeded_normals(recipe.seed, first_id, count, survey)
-    return ridge_nodes(recipe.weight_scale * draws[:, 1:], draws[:, 0], recipe.activation, "normal")
+    return ProjectionNodes(
+        recipe.weight_scale * draws[:, 1:], draws[:, 0], recipe.activation, "normal"
+    )
 
 
-def _sobol(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
+def _sobol(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
     from scipy.stats import qmc
 
     if survey.n_features >= qmc.Sobol.MAXDIM:
@@ -72,15 +78,16 @@ def _sobol(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlo
     return _from_normals(recipe, ndtri(points + 2.0**-31), survey)  # the centres of 30-bit cells
 
 
-def _ltdahp(recipe: Recipe, _: int, count: int, survey: Survey) -> NodeBlock:
-    weights, biases = ltdahp.nodes(count, survey.n_features, recipe.n_thresholds)
+def _ltdahp(recipe: Recipe, _: int, count: int, survey: Survey) -> Nodes:
+    weights, biases = ltdahp.weights_and_biases(count, survey.n_features, recipe.n_thresholds)
     # tanh(z / 2) is the method's own sigmoid, rescaled.
     slope = recipe.weight_scale * (0.5 if recipe.activation == "tanh" else 1)
-    block = ridge_nodes(slope * weights, slope * biases, recipe.activation, "ltdahp")
-    return replace(block, box=survey.box)
+    return ltdahp.LtdahpNodes(
+        slope * weights, slope * biases, recipe.activation, "ltdahp", survey.box
+    )
 
 
-def _given(recipe: Recipe, _: int, count: int, survey: Survey) -> NodeBlock:
+def _given(recipe: Recipe, _: int, count: int, survey: Survey) -> Nodes:
     assert recipe.given is not None
     weights, biases = recipe.given
     if weights.shape != (survey.n_features, count):
@@ -88,15 +95,16 @@ def _given(recipe: Recipe, _: int, count: int, survey: Survey) -> NodeBlock:
             f"The weights in init have shape {weights.shape}, but {count:,} nodes on "
             f"{survey.n_features:,} features need {(survey.n_features, count)}."
         )
-    return ridge_nodes(recipe.weight_scale * weights.T, biases, recipe.activation, "given")
+    return ProjectionNodes(recipe.weight_scale * weights.T, biases, recipe.activation, "given")
 
 
-def _radial(recipe: Recipe, first_id: int, count: int, survey: Survey) -> NodeBlock:
-    assert survey.sample is not None
+def _radial(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
     random = np.random.default_rng([recipe.seed, first_id])
     spread = float(survey.sample.var(axis=0, dtype=np.float64).sum()) or 1.0
     curvatures = np.full((count, 1), recipe.weight_scale**2 / spread)
-    return radial_nodes(centres.find(survey.sample, count, random), curvatures, recipe.init)
+    return radial.RadialNodes.around(
+        radial.find_centres(survey.sample, count, random), curvatures, recipe.init
+    )
 
 
 def _seeded_normals(seed: int, first_id: int, count: int, survey: Survey) -> Floats:
@@ -108,14 +116,14 @@ def _seeded_normals(seed: int, first_id: int, count: int, survey: Survey) -> Flo
     return np.concatenate(draws)[skipped : skipped + count]
 
 
-def _from_normals(recipe: Recipe, draws: Floats, survey: Survey) -> NodeBlock:
+def _from_normals(recipe: Recipe, draws: Floats, survey: Survey) -> Nodes:
     weights = draws[:, 1:] * (recipe.weight_scale / np.sqrt(survey.n_columns))
     is_periodic = recipe.activation == "fourier"
     biases = 2 * np.pi * ndtr(draws[:, 0]) if is_periodic else np.fmod(draws[:, 0], _MAX_BIAS)
-    return ridge_nodes(weights, biases, recipe.activation, recipe.init)
+    return ProjectionNodes(weights, biases, recipe.activation, recipe.init)
 
 
-_KINDS: dict[str, Callable[[Recipe, int, int, Survey], NodeBlock]] = {
+INITS: dict[str, Callable[[Recipe, int, int, Survey], Nodes]] = {
     "random": _random,
     "normal": _normal,
     "sobol": _sobol,

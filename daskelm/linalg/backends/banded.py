@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.linalg.lapack import dpbsv
 
 from daskelm.linalg.arrays import Floats
 from daskelm.linalg.backends.lapack import call
@@ -23,9 +24,10 @@ class Banded:
 
     def solve(self, alpha: float, right: Floats) -> tuple[Floats, float]:
         """(B + alpha·I)⁻¹ right, and log det(B + alpha·I). NaN if rounding makes it indefinite."""
-        factor, solved = self.band.copy(order="F"), right.copy(order="F")
-        factor[0] += alpha
-        if call("dpbsv", "L", len(right), len(factor) - 1, right.shape[1], factor, solved):
+        shifted = self.band.copy(order="F")
+        shifted[0] += alpha
+        factor, solved, failed = dpbsv(shifted, right, lower=True, overwrite_ab=True)
+        if failed:
             return np.full_like(right, np.nan), np.nan
         return solved, 2 * float(np.log(factor[0]).sum())
 

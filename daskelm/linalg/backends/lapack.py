@@ -1,6 +1,7 @@
 """SciPy's BLAS and LAPACK, called without the GIL and in place on parts of a matrix.
 
 SciPy's own wrappers hold the GIL, which stalls other tasks, and copy any slice that they are given.
+This is only for the cubic steps, where that matters.
 """
 
 import ctypes
@@ -26,8 +27,8 @@ def call(name: str, *arguments: Any) -> int:
     pointers: list[Any] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            assert argument.dtype == np.float64
-            assert len(argument) == 1 or argument.strides[0] == 8
+            if argument.dtype != np.float64 or (len(argument) > 1 and argument.strides[0] != 8):
+                raise ValueError(f"{name} needs float64 arrays with contiguous columns.")
             pointers.append(ctypes.c_void_p(argument.ctypes.data))
             if argument.ndim == 2:
                 stride = argument.strides[1] // 8 if argument.shape[1] > 1 else 1
@@ -40,6 +41,8 @@ def call(name: str, *arguments: Any) -> int:
     info = ctypes.c_int(0)
     routine, reports = _routine(name)
     routine(*pointers, *[ctypes.byref(info)] * reports)
+    if info.value < 0:
+        raise ValueError(f"{name} refused its argument {-info.value}.")
     return info.value
 
 

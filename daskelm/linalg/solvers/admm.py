@@ -16,9 +16,35 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from daskelm.linalg.arrays import DeviceArray, Floats
 from daskelm.linalg.backends.backend import Backend
+from daskelm.linalg.solvers.iterative import Iteration
+from daskelm.linalg.solvers.ridge import Solution, Start
+from daskelm.linalg.summary import Summary
 
 _SHARE_OF_BOUND = 0.9
 _RESTARTS_BELOW = 0.1  # of rho/P; above it, restarts can make the iteration diverge
+
+
+@dataclass(frozen=True)
+class Admm(Iteration):
+    """What is None is chosen from the system."""
+
+    restart: bool = False
+    n_partitions: int | None = None
+    rho: float | None = None
+    relaxation: float | None = None
+    name = "admm"
+
+    def solve(self, summary: Summary, alpha: float, backend: Backend, start: Start) -> Solution:
+        self.require_ridge(alpha)
+        n_partitions = min(self.n_partitions or summary.n_nodes, summary.n_nodes)
+        system = Partitioned(summary.hh, alpha, n_partitions)
+        if self.rho:
+            rho, relaxation = self.rho, self.relaxation or system.relaxation_for(self.rho)
+        else:
+            rho, relaxation = system.automatic(self.relaxation)
+        steps = system.steps(summary.ht, start.coef, rho, relaxation, self.restart, backend)
+        record = {"n_partitions": n_partitions, "rho": rho, "relaxation": relaxation}
+        return self.follow(steps, summary, alpha, backend, **record)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """Ridge regression on a summary: minimise Σw‖t - hβ - c‖² + alpha‖β‖², with c free."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from daskelm.linalg.arrays import DeviceArray, Floats
 from daskelm.linalg.backends.backend import Backend
-from daskelm.linalg.summary import Summary
+from daskelm.linalg.summary import Diagonal, Summary, Totals
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -21,6 +21,21 @@ class Solution:
     residual: Floats  # each target's mean squared error on the training rows
     convergence: dict[str, Any] | None = None  # an iterative solver's record
     validation: float | None = None  # the estimated held-out mean squared error, if known
+    factor: DeviceArray | None = None  # of HᵀH + alpha·I, for extending when nodes are added
+
+
+@dataclass(frozen=True)
+class Start:
+    """What a solver can reuse from the solve before."""
+
+    coef: Floats  # with zeros for new nodes
+    leading_factor: DeviceArray | None = None  # if nodes have only been appended since
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    def solve(self, summary: Summary, alpha: float, backend: Backend, start: Start) -> Solution:
+        return solve_ridge(summary, alpha, backend, start.leading_factor)
 
 
 def factorise(hh: Floats, shift: float | Floats, backend: Backend) -> DeviceArray | None:
@@ -57,15 +72,15 @@ def solve_factored(factor: DeviceArray, right: Floats, backend: Backend) -> Floa
     return backend.get(backend.solve_triangular(factor, half, transpose=True))
 
 
-def smallest_alpha(summary: Summary) -> float:
+def smallest_alpha(summary: Summary | Diagonal) -> float:
     """The ridge below which float64's rounding of HᵀH, not the ridge, shapes the solution."""
     return max(64 * _EPS * summary.trace, 1e-30 * summary.weight)
 
 
 def solve_ridge(
     summary: Summary, alpha: float, backend: Backend, leading: DeviceArray | None = None
-) -> tuple[Solution, DeviceArray | None]:
-    """The solution, and its Cholesky factor if there is one. `leading` is that of the first nodes.
+) -> Solution:
+    """`leading` is the Cholesky factor of the first nodes.
 
     A singular system gets the solution of least norm.
     """
@@ -79,14 +94,14 @@ def solve_ridge(
         coef, solver = _solve_least_norm(summary, alpha, backend), "eigh"
     else:
         coef, solver = solve_factored(factor, summary.ht, backend), "cholesky"
-    return solution_from(summary, coef, alpha, solver), factor
+    return replace(solution_from(summary, coef, alpha, solver), factor=factor)
 
 
 def solution_from(
-    summary: Summary, coef: Floats, alpha: float, solver: str, record: dict[str, Any] | None = None
+    summary: Totals, coef: Floats, alpha: float, solver: str, record: dict[str, Any] | None = None
 ) -> Solution:
     explained = np.einsum("nt,nt->t", coef, summary.ht + alpha * coef)
-    residual = np.maximum(np.diag(summary.tt) - explained, 0) / summary.weight
+    residual = np.maximum(summary.tt - explained, 0) / summary.weight
     return Solution(coef, summary.t_mean - summary.h_mean @ coef, alpha, solver, residual, record)
 
 
@@ -96,7 +111,7 @@ def held_out_squares(coef: Floats, training: Summary, held_out: Summary) -> Floa
     centred = np.einsum("nmt,nmt->mt", coef, spread - 2 * held_out.ht[:, None])
     offset = held_out.t_mean - training.t_mean
     bias = offset - np.tensordot(held_out.h_mean - training.h_mean, coef, axes=1)
-    squares: Floats = np.maximum(np.diag(held_out.tt) + centred, 0) + held_out.weight * bias**2
+    squares: Floats = np.maximum(held_out.tt + centred, 0) + held_out.weight * bias**2
     return squares
 
 

@@ -14,8 +14,8 @@ from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats, HostArray
 from daskelm.linalg.solvers.ridge import regularised_factor, smallest_alpha
 from daskelm.linalg.summary import pooled
-from daskelm.mlp.training import AnyModel
 from daskelm.model.evaluation import prediction
+from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model
 
 _CONFIDENCE_BINS = 10
@@ -29,7 +29,7 @@ def usefulness(model: Model) -> Floats:
     ridge = max(solution.alpha, smallest_alpha(summary))
     factor, _ = regularised_factor(summary.hh, ridge, model.backend)
     inverse = model.backend.get(model.backend.invert_triangular(factor))
-    objective = summary.tt.trace() - np.vdot(solution.coef, summary.ht)
+    objective = summary.tt.sum() - np.vdot(solution.coef, summary.ht)
     rises: Floats = (solution.coef**2).sum(axis=1) / (inverse**2).sum(axis=0)
     return rises / max(float(objective), 1e-300)
 
@@ -40,7 +40,7 @@ def spectrum(model: Model) -> Floats:
 
 
 def predicted_against_true(
-    model: AnyModel, data: AlignedData, target: int
+    model: Predictor, data: AlignedData, target: int
 ) -> tuple[Floats, Floats]:
     """Weights by (true, predicted) bin, and the bins' edges. The outer bins take all beyond."""
     _require(model, "regression")
@@ -50,14 +50,14 @@ def predicted_against_true(
     return _tabulate(model, data, count, (len(edges) - 1,) * 2), edges
 
 
-def confusion(model: AnyModel, data: AlignedData) -> Floats:
+def confusion(model: Predictor, data: AlignedData) -> Floats:
     """Weights by (true, predicted) class. A last row is for classes that the model lacks."""
     _require(model, "classification")
     count = partial(_count_classes, model.network.outputs, np.asarray(model.schema.classes))
     return _tabulate(model, data, count, (model.schema.n_targets + 1, model.schema.n_targets))
 
 
-def calibration(model: AnyModel, data: AlignedData) -> Floats:
+def calibration(model: Predictor, data: AlignedData) -> Floats:
     """For each bin of confidence: its weight, and its weighted sums of confidence and of hits."""
     _require(model, "classification")
     apply = prediction.probabilities(model, log=False).apply
@@ -65,13 +65,13 @@ def calibration(model: AnyModel, data: AlignedData) -> Floats:
     return _tabulate(model, data, count, (3, _CONFIDENCE_BINS))
 
 
-def _require(model: AnyModel, task: str) -> None:
+def _require(model: Predictor, task: str) -> None:
     if model.schema.task != task:
         raise InputError(f"That plot is for {task}, and this model is for {model.schema.task}.")
 
 
 def _tabulate(
-    model: AnyModel, data: AlignedData, count: Callable[[Rows], Floats], shape: tuple[int, ...]
+    model: Predictor, data: AlignedData, count: Callable[[Rows], Floats], shape: tuple[int, ...]
 ) -> Floats:
     counts = run_pass(Tabulate(count, shape), prediction.source_for(model, data), "Counting rows")
     if not counts.any():

@@ -18,8 +18,8 @@ from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats, HostArray
 from daskelm.linalg.sparse import SparseRows
 from daskelm.linalg.threads import map_in_threads
-from daskelm.mlp.training import AnyModel
 from daskelm.model.evaluation.metrics import memberships, to_probabilities
+from daskelm.model.predictor import Predictor
 
 _PREDICTIONS = 2**18  # for all the columns together, within these numbers of rows
 _FEWEST_ROWS, _MOST_ROWS = 2**10, 2**14
@@ -49,10 +49,10 @@ def sample_features(features: Features) -> Rows:
     """The same, for rows that have no targets."""
     x = features.beside({})["x"]
     y = x.map_blocks(_zeros, drop_axis=1, meta=np.empty(0)) if is_dask(x) else _zeros(x)
-    return sample_rows(AlignedData.of(Features(x, features.check), y, None, None, False, None))
+    return sample_rows(AlignedData.of(Features(x, features.check), y, labels=False))
 
 
-def importance(model: AnyModel, rows: Rows) -> Floats:
+def importance(model: Predictor, rows: Rows) -> Floats:
     """For each column, the fall in R² when its values are shuffled among the rows.
 
     For classes it is the R² of their probabilities, which is the Brier skill score.
@@ -81,7 +81,7 @@ def importance(model: AnyModel, rows: Rows) -> Floats:
     return rises
 
 
-def effect(model: AnyModel, rows: Rows, column: int) -> Effect:
+def effect(model: Predictor, rows: Rows, column: int) -> Effect:
     """At the column's quantiles, or at its commonest categories, and at a gap if it has any."""
     own = _column(rows.x.matrix if isinstance(rows.x, SparseRows) else rows.x, column)
     present = own[own == own]
@@ -109,14 +109,14 @@ class _Draw:
     def run(self, chunks: Iterator[Chunk]) -> Sample:
         sample = Sample(self.size)
         for chunk in chunks:
-            sample = sample.adding(chunk.read(), self.first_positions[chunk.index])
+            sample = sample.adding_at(chunk.read(), self.first_positions[chunk.index])
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:
         return first + second
 
 
-def _predictor(model: AnyModel) -> Callable[[HostArray], Floats]:
+def _predictor(model: Predictor) -> Callable[[HostArray], Floats]:
     """(row, target) values, or (row, class) probabilities."""
     outputs = model.network.outputs
     if model.schema.task == "regression":

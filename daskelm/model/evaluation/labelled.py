@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from daskelm.data.schema import Schema
@@ -16,7 +17,7 @@ _STATISTICS = {
     "t_mean": (("target",), "weighted mean of each target"),
     "hh": (("node", "other_node"), "centred cross-products of the nodes"),
     "ht": (("node", "target"), "centred cross-products of nodes and targets"),
-    "tt": (("target", "other_target"), "centred cross-products of the targets"),
+    "tt": (("target",), "centred sum of squares of each target"),
 }
 
 
@@ -32,13 +33,13 @@ def statistics(model: Model) -> xr.Dataset:
     ids, targets = model.layer.ids, _targets(model.schema)
     status = np.array([status.name.lower() for status in Status])[model.status]
     coords = {"node": ids, "other_node": ids, "status": ("node", status)}
-    coords |= {"target": targets, "other_target": targets, "fold": _folds(model.schema)}
-    return xr.Dataset(variables, coords, {"precision": model.ledger.precision})
+    coords |= {"target": targets, "fold": model.schema.labels_of_folds}
+    return xr.Dataset(variables, coords, {"precision": model.precision})
 
 
-def scores(found: Scores, schema: Schema) -> xr.Dataset:
+def scores(found: Scores, model: Model) -> xr.Dataset:
     size, alpha = found.best()
-    method = "gcv" if found.by_fold is None else "k-fold"
+    method = "gcv" if found.by_fold is None else model.validation.method
     results = xr.Dataset(
         {"mse": (("size", "alpha"), found.overall)},
         {"size": found.sizes, "alpha": found.alphas},
@@ -47,12 +48,17 @@ def scores(found: Scores, schema: Schema) -> xr.Dataset:
     if found.by_fold is None:
         return results
     by_fold = (("fold", "size", "alpha"), found.by_fold)
-    return results.assign(fold_mse=by_fold).assign_coords(fold=_folds(schema))
+    return results.assign(fold_mse=by_fold).assign_coords(
+        fold=model.validation.labels(model.schema, model.partitions)
+    )
+
+
+def batch_table(model: Model) -> pd.DataFrame:
+    facts = [partition.facts() for partition in model.partitions if partition.name]
+    types = {"name": str, "rows": int, "weight": float, "error": float, "outside": float}
+    table = pd.DataFrame(facts, columns=[*types, "precision"]).astype(types)
+    return table.set_index("name").rename_axis("batch")
 
 
 def _targets(schema: Schema) -> Any:
     return schema.target_labels if schema.classes is None else schema.classes
-
-
-def _folds(schema: Schema) -> Any:
-    return np.arange(schema.n_folds) if schema.fold_labels is None else schema.fold_labels

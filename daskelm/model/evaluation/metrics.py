@@ -14,11 +14,11 @@ from daskelm.data.source import AlignedData
 from daskelm.engine.graphs import Chunk
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
-from daskelm.features.scaling import Moments
+from daskelm.features.encoders.moments import Moments
 from daskelm.linalg.arrays import Floats, HostArray, Mask, spans
-from daskelm.mlp.training import AnyModel
 from daskelm.model.evaluation import prediction
 from daskelm.model.evaluation.ranking import Curve, Ranking
+from daskelm.model.predictor import Predictor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,13 +51,13 @@ class Evaluation:
         return frame
 
 
-def evaluate(model: AnyModel, data: AlignedData) -> Evaluation:
+def evaluate(model: Predictor, data: AlignedData) -> Evaluation:
     if model.schema.task == "regression":
         return _tallied(model, data, _Errors(model.target_scaling[0])).evaluation(model.schema)
     return _tallied_classes(model, data).evaluation(model.schema)
 
 
-def score(model: AnyModel, data: AlignedData) -> float:
+def score(model: Predictor, data: AlignedData) -> float:
     """R² or accuracy, which need no probabilities."""
     if model.schema.task == "regression":
         errors = _tallied(model, data, _Errors(np.zeros(1)))
@@ -66,7 +66,7 @@ def score(model: AnyModel, data: AlignedData) -> float:
     return hits.right / hits.weight
 
 
-def curves(model: AnyModel, data: AlignedData) -> dict[str, Curve]:
+def curves(model: Predictor, data: AlignedData) -> dict[str, Curve]:
     """For each class or label that some rows have and some lack. Two classes share the second's."""
     if model.schema.task == "regression":
         raise InputError("That plot is for classification, and this model is for regression.")
@@ -77,7 +77,7 @@ def curves(model: AnyModel, data: AlignedData) -> dict[str, Curve]:
     raise InputError("A curve needs rows both in a class and out of it, and y has only one kind.")
 
 
-def to_probabilities(model: AnyModel) -> Callable[[Floats], Floats]:
+def to_probabilities(model: Predictor) -> Callable[[Floats], Floats]:
     composed: Any = prediction.probabilities(model, log=False).apply
     return composed.then  # type: ignore[no-any-return]
 
@@ -125,7 +125,7 @@ class _Score(Generic[T]):
         return first + second
 
 
-def _tallied(model: AnyModel, data: AlignedData, empty: T) -> T:
+def _tallied(model: Predictor, data: AlignedData, empty: T) -> T:
     tile_rows = min(_TILE_ROWS, max(256, _TILE_OUTPUTS // model.schema.n_targets))
     job = _Score(model.network.outputs, empty, tile_rows)
     tally: T = run_pass(job, prediction.source_for(model, data), "Scoring rows")
@@ -134,7 +134,7 @@ def _tallied(model: AnyModel, data: AlignedData, empty: T) -> T:
     return tally
 
 
-def _tallied_classes(model: AnyModel, data: AlignedData) -> "_Classes":
+def _tallied_classes(model: Predictor, data: AlignedData) -> "_Classes":
     schema = model.schema
     usual = model.target_scaling[0] > 0.5 if schema.classes is None else None
     convert = to_probabilities(model)

@@ -10,17 +10,15 @@ import numpy as np
 from daskelm.data.containers.matrix import Labels
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData, Source
-from daskelm.engine.jobs.scoring import Score, Tally
 from daskelm.engine.mapping import RowFunction, lazy_rows
-from daskelm.engine.reduction import parallelism, run_pass
+from daskelm.engine.reduction import parallelism
 from daskelm.errors import InputError
-from daskelm.features.evaluator import Evaluator
 from daskelm.features.layer import Layer
 from daskelm.features.network import Network
-from daskelm.features.uncertainty import Spread, log_probabilities
+from daskelm.features.uncertainty import Spread
 from daskelm.linalg.arrays import Floats, HostArray, Mask
 from daskelm.linalg.backends.cpu import CPU
-from daskelm.mlp.training import AnyModel
+from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model
 from daskelm.store.segments import Segment, hidden_chunks, is_committable
 
@@ -28,7 +26,7 @@ _FLOAT = np.dtype(np.float64)
 _PART_ENTRIES = 2**21  # of H; fewer do not repay a task
 
 
-def predictions(model: AnyModel) -> RowFunction:
+def predictions(model: Predictor) -> RowFunction:
     schema = model.schema
     dtype = schema.predictions(np.zeros((0, schema.n_targets))).dtype
     return _from_outputs(model, schema.predictions, _like_y(schema), schema.y_shape, dtype)
@@ -41,13 +39,8 @@ def decisions(model: Model) -> RowFunction:
     return _from_outputs(model, partial(_signed, binary=binary), labels, () if binary else None)
 
 
-def probabilities(model: AnyModel, *, log: bool) -> RowFunction:
-    multilabel = model.schema.task == "multilabel"
-    logs: Callable[[Floats], Floats] = partial(_log_shares, multilabel=multilabel)
-    if isinstance(model, Model):
-        logs = partial(
-            log_probabilities, inverse_temperature=model.inverse_temperature, multilabel=multilabel
-        )
+def probabilities(model: Predictor, *, log: bool) -> RowFunction:
+    logs = model.link.log_probabilities
     labels = _by_class(model.schema, "log_probability" if log else "probability")
     return _from_outputs(model, logs if log else _Composed(logs, np.exp), labels)
 
@@ -67,7 +60,7 @@ def hidden(model: Model) -> RowFunction:
 
 def kept_hidden(model: Model) -> Any:
     """H of the kept rows as a Dask array: read where it is stored, and else computed."""
-    if model.segments is None or model.settings.keep == "statistics":
+    if not model.has_rows or model.settings.keep == "statistics":
         raise InputError(
             'The model keeps no rows. Call hidden(X), or fit with store= and keep="hidden".'
         )
@@ -80,16 +73,9 @@ def kept_hidden(model: Model) -> Any:
     return lazy_rows(make, runs, len(model.node_ids))
 
 
-def source_for(model: AnyModel, data: AlignedData) -> Source:
+def source_for(model: Predictor, data: AlignedData) -> Source:
     most = (data.n_rows or 0) * model.network.n_nodes // _PART_ENTRIES
     return data.source(min(most, 4 * parallelism()) if most > 1 else 1)
-
-
-def score(model: AnyModel, data: AlignedData) -> Tally:
-    tally = run_pass(Score(model.network, model.schema), source_for(model, data), "Scoring rows")
-    if tally is None:
-        raise InputError("There are no rows to score: X is empty, or every weight is zero.")
-    return tally
 
 
 @dataclass(frozen=True)
@@ -102,7 +88,7 @@ class _Composed:
 
 
 def _from_outputs(
-    model: AnyModel,
+    model: Predictor,
     convert: Callable[[Floats], HostArray],
     labels: Labels,
     shape: tuple[int, ...] | None = None,
@@ -122,12 +108,6 @@ def _by_class(schema: Schema, name: str) -> Labels:
     return Labels(name, "class", entries, is_for_sklearn=True)
 
 
-def _log_shares(outputs: Floats, *, multilabel: bool) -> Floats:
-    shares = outputs.clip(1e-300, 1)
-    logs: Floats = np.log(shares if multilabel else shares / shares.sum(axis=1, keepdims=True))
-    return logs
-
-
 def _signed(outputs: Floats, *, binary: bool) -> Floats:
     return outputs[:, 1] - outputs[:, 0] if binary else 2 * outputs - 1
 
@@ -139,6 +119,6 @@ def _deviations(spread: Spread, schema: Schema, x: HostArray) -> Floats:
 def _read_hidden(layer: Layer, active: Mask, segment: Segment, chunk: int) -> Floats:
     if not (is_committable(segment) and segment.count_kept(layer.blocks) == len(layer.blocks)):
         x = segment.column("x")[hidden_chunks(segment.n_rows)[chunk]]
-        return Evaluator(layer.select(active), "float64", CPU).hidden(x).T
+        return layer.select(active).evaluator("float64", CPU).hidden(x).T
     h = np.concatenate(segment.read_hidden(layer.blocks, chunk))
     return layer.select(active).decoded(h[active]).T

@@ -7,16 +7,20 @@ import numpy as np
 
 from daskelm.data.identity import row_keys
 from daskelm.data.rows import checked_numbers
-from daskelm.engine.jobs.scan import Scan, ScanResult
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.scan import ColumnStatistics, ScanResult
 from daskelm.errors import InputError
+from daskelm.features.encoding import Encoding
 from daskelm.features.layer import Layer
 from daskelm.features.nodes.activations import ACTIVATIONS
-from daskelm.features.nodes.recipes import Recipe, Survey
-from daskelm.features.scaling import Scaling
-from daskelm.linalg.arrays import Floats, HostArray, Integers, Mask
+from daskelm.features.nodes.blocks import NodeBlock
+from daskelm.features.nodes.ltdahp import LtdahpNodes
+from daskelm.features.nodes.radial import RadialNodes
+from daskelm.features.nodes.recipes import INITS, Recipe, Survey
+from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.model.settings import Settings, checked_amount, checked_choice
 
-INITS = ("random", "normal", "sobol", "ltdahp", "guided")
+_NAMED_INITS = (*(name for name in INITS if name != "given"), "guided")
 MAX_SAMPLED_FEATURES = 8192  # for nodes that come from a dense sample of the rows
 
 
@@ -28,7 +32,7 @@ def recipe_for(
     if given:
         init = "given"
     elif init is not None:
-        init = checked_choice(init, "init, unless it is (weights, biases),", INITS)
+        init = checked_choice(init, "init, unless it is (weights, biases),", _NAMED_INITS)
     elif activation == "rbf" or (activation and settings.init in ("ltdahp", "given")):
         init = "random"
     recipe = Recipe(
@@ -41,7 +45,7 @@ def recipe_for(
     )
     if recipe.activation == "rbf" and recipe.init not in ("random", "guided"):
         raise InputError('The centres of activation="rbf" come from the rows. Use init="random".')
-    if settings.precision == "int8" and not ACTIVATIONS[recipe.activation].bounds:
+    if settings.precision == "int8" and not ACTIVATIONS[recipe.activation].levels:
         raise InputError(f'precision="int8" needs a bounded activation, not {recipe.activation}.')
     return recipe
 
@@ -52,33 +56,22 @@ def checked_scale(value: Any) -> float:
     return float(value)
 
 
-def surveying(scan: Scan, recipe: Recipe, count: int) -> Scan:
-    """The scan, gathering also what the recipe needs for `count` nodes."""
-    size = recipe.sample_size(count)
-    return replace(
-        scan,
-        sample_size=max(scan.sample_size, size),
-        samples_by_identity=bool(size),
-        finds_extent=recipe.needs_box,
-    )
+def survey(encoding: Encoding, recipe: Recipe, count: int, found: ScanResult | None) -> Survey:
+    """`found` must have what the recipe needs."""
+    sample, box = np.empty((0, encoding.n_features)), np.empty((2, 0))
+    if found and (size := recipe.sample_size(count)) and (rows := found[Sample].rows):
+        require_narrow(encoding, "RBF")
+        sample = encoding.apply(rows.x[:size][distinct(rows.x[:size])])
+    if found and recipe.needs_box:
+        box = encoding.box(found[ColumnStatistics].extent)
+    return Survey(encoding.n_features, encoding.n_columns, sample, box)
 
 
-def survey(scaling: Scaling, recipe: Recipe, count: int, found: ScanResult | None) -> Survey:
-    sample = box = None
-    if found and found.sample.rows is not None and (size := recipe.sample_size(count)):
-        x = found.sample.rows.x[:size]
-        require_narrow(scaling, "RBF")
-        sample = scaling.apply(x[distinct(x)])
-    if found and found.extent is not None:
-        box = scaling.box(found.extent)
-    return Survey(scaling.n_features, len(scaling.mean), sample, box)
-
-
-def require_narrow(scaling: Scaling, kind: str) -> None:
-    if scaling.n_features > MAX_SAMPLED_FEATURES:
+def require_narrow(encoding: Encoding, kind: str) -> None:
+    if encoding.n_features > MAX_SAMPLED_FEATURES:
         raise InputError(
             f"{kind} nodes take at most {MAX_SAMPLED_FEATURES:,} features, and there are "
-            f"{scaling.n_features:,}. Use random tanh nodes."
+            f"{encoding.n_features:,}. Use random tanh nodes."
         )
 
 
@@ -87,17 +80,16 @@ def distinct(x: HostArray) -> Integers:
     return np.sort(np.unique(row_keys(x), return_index=True)[1])
 
 
-def refitted(layer: Layer, recipe: Recipe, found: ScanResult, columns: Mask) -> Layer:
-    """After the scaling of `columns` has changed, bring nodes that came from the rows in line."""
-    blocks, encoding = [], layer.scaling.encoding
-    changed = np.pad(columns[encoding.numeric], (0, encoding.n_extras)) if encoding else columns
+def refitted(layer: Layer, recipe: Recipe, found: ScanResult) -> Layer:
+    """After the scaling has changed, bring nodes that came from the rows in line."""
+    blocks = []
     for block in layer.blocks:
-        known = survey(layer.scaling, recipe, len(block), found)
-        if block.box is not None and known.box is not None:
-            block = replace(block, box=np.where(changed, known.box, block.box))
-        elif columns.all() and known.sample is not None and block.activation == "rbf":
-            block = replace(recipe.draw(int(block.ids[0]), len(block), known)[0], ids=block.ids)
-        blocks.append(block)
+        if isinstance(nodes := block.nodes, LtdahpNodes):
+            nodes = replace(nodes, box=layer.encoding.box(found[ColumnStatistics].extent))
+        elif isinstance(nodes, RadialNodes) and recipe.activation == "rbf":
+            known = survey(layer.encoding, recipe, len(block), found)
+            nodes = recipe.draw(int(block.ids[0]), len(block), known)[0].nodes
+        blocks.append(NodeBlock(block.ids, nodes))
     return replace(layer, blocks=tuple(blocks))
 
 

@@ -1,7 +1,7 @@
-"""The first pass over new rows, and the schema and scaling that follow from it."""
+"""What to gather in the first pass over new rows, and the schema and encoding that follow."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import add
@@ -9,72 +9,118 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.identity import row_keys
 from daskelm.data.schema import Schema
-from daskelm.data.source import Source
-from daskelm.engine.jobs.scan import Scan, ScanResult
-from daskelm.engine.memory import require_disk
-from daskelm.engine.reduction import run_pass
-from daskelm.engine.resuming import Copier
-from daskelm.errors import DamagedStoreError, InputError
-from daskelm.features.encoding import Encoding
-from daskelm.features.scaling import Moments, Scaling
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.scan import Accumulator, ClassMoments, ColumnStatistics, Labels, ScanResult
+from daskelm.errors import InputError
+from daskelm.features.encoders.categories import CategoryCounts
+from daskelm.features.encoders.encoder import Profile
+from daskelm.features.encoders.gaps import GapCounts
+from daskelm.features.encoders.moments import Extent, Moments
+from daskelm.features.encoding import Encoding, ScalingRule
 from daskelm.linalg.arrays import HostArray
-from daskelm.store.items import Writer
 
 logger = logging.getLogger("daskelm")
 
-
-def copy_rows(
-    scan: Scan, source: Source, writer: Writer, row_bytes: int, remedy: str
-) -> ScanResult:
-    """Scan the source into the store, going on from where an interrupted attempt stopped."""
-    copier = Copier.of(writer, source)
-    if not copier.earlier:
-        require_disk(writer.root, (source.n_rows or 0) * row_bytes, remedy)
-    elif copier.fingerprint:
-        with suppress(DamagedStoreError):
-            return run_pass(replace(scan, keep=copier), copier.shortened(source), "Copying rows")
-        copier = replace(copier, earlier={})
-    return run_pass(replace(scan, keep=copier), source, "Copying rows")
+_PROFILE_ROWS = 4096
+_PROFILE_VALUES = 2**19  # wide rows get a smaller sample
+_FEWEST_PROFILE_ROWS = 512
 
 
-def moments_of(found: ScanResult, schema: Schema) -> Moments:
-    """The moments of the inputs, with the class weights applied."""
-    factors = {}
+def profile_rows(schema: Schema) -> int:
+    return min(_PROFILE_ROWS, max(_FEWEST_PROFILE_ROWS, _PROFILE_VALUES // schema.columns.count))
+
+
+def for_encoding(
+    schema: Schema, rule: ScalingRule, *, sample_size: int = 0, by_class: bool = False
+) -> tuple[Accumulator, ...]:
+    """`by_class` is for class weights, which are known only after the scan."""
+    kinds = schema.columns.kinds
+    wanted = Encoding.statistics_for(rule, is_table=kinds is not None)
+    return (
+        Labels(schema.task),
+        ColumnStatistics(kinds, frozenset(wanted - {Moments} if by_class else wanted)),
+        Sample(max(sample_size, profile_rows(schema))),
+        *([ClassMoments(kinds)] if by_class else []),
+    )
+
+
+def for_later_rows(schema: Schema) -> tuple[Accumulator, ...]:
+    kinds = schema.columns.kinds
+    wanted: Any = {Extent, GapCounts, CategoryCounts} if kinds else {Extent}
+    return Labels(schema.task), ColumnStatistics(kinds, frozenset(wanted))
+
+
+def completed_schema(
+    schema: Schema,
+    found: ScanResult,
+    classes: HostArray | None,
+    class_weight: str | Mapping[Any, float] | None = None,
+) -> Schema:
+    """With what the first scan has found, and any classes that the user has named."""
+    if not found.n_rows:
+        raise no_rows()
+    labels, schema = found[Labels], replace(schema, **omissions(found, schema))
+    if labels.folds is not None:
+        schema = schema.with_fold_labels(labels.folds)
+    for seen in () if labels.classes is None else (labels.classes, classes):
+        schema = schema if seen is None else schema.with_classes(seen)
+    if class_weight is None or schema.classes is None:
+        return schema
+    moments = found[ClassMoments].by_class
+    totals = [moments[c].weight if c in moments else 0 for c in schema.classes.tolist()]
+    return schema.with_class_weight(class_weight, np.array(totals, float))
+
+
+def profile_of(found: ScanResult, schema: Schema, *, is_stream: bool = False) -> Profile:
+    """With the class weights applied."""
+    sample, statistics = found[Sample], dict(found[ColumnStatistics].found)
+    if sample.rows is None or sample.weight is None:
+        raise no_rows()
     if schema.classes is not None and schema.class_weight is not None:
         factors = dict(zip(schema.classes.tolist(), schema.class_weight, strict=True))
-    weighted = [m.reweighted(factors.get(label, 1.0)) for label, m in found.moments.items()]
-    if not any(moments.weight > 0 for moments in weighted):
-        raise InputError(
-            "There are no rows to learn: X is empty, no row has a target, or every sample "
-            "weight or class weight is zero. At least one row needs a weight above zero."
-        )
-    return reduce(add, (moments for moments in weighted if moments.weight > 0))
+        by_class = found[ClassMoments].by_class.items()
+        if not (weighted := [m.reweighted(factors[c]) for c, m in by_class if factors[c]]):
+            raise no_rows()
+        statistics[Moments] = reduce(add, weighted)
+    some = slice(profile_rows(schema))
+    weight = schema.weights(sample.rows.y[some], sample.weight[some])
+    return Profile(
+        kinds=schema.columns.kinds or ["number"] * schema.columns.count,
+        statistics=statistics,
+        sample=sample.rows.x[some],
+        sample_weight=weight if weight is not None and weight.any() else sample.weight[some],
+        is_stream=is_stream,
+    )
 
 
-def completed_schema(schema: Schema, found: ScanResult, classes: HostArray | None) -> Schema:
-    """With what the first scan has found, and any classes that the user has named."""
-    schema = replace(schema, **omissions(found, schema))
-    if found.fold_labels is not None:
-        schema = schema.with_fold_labels(found.fold_labels)
-    for seen in () if found.classes is None else (found.classes, classes):
-        schema = schema if seen is None else schema.with_classes(seen)
-    return schema
+def category_counts(found: ScanResult) -> CategoryCounts:
+    counts: CategoryCounts = found[ColumnStatistics].found.get(CategoryCounts, CategoryCounts({}))
+    return counts
 
 
-def scaling_of(found: ScanResult, schema: Schema, given: Scaling | None) -> Scaling:
-    moments = moments_of(found, schema)
-    scaling, kinds = given or moments.scaling(), schema.columns.kinds
-    if kinds is None:
-        return scaling
-    return scaling.encoded_by(Encoding.of(kinds, moments.mean, found.gaps, found.category_counts))
+def has_discrete_inputs(found: ScanResult, schema: Schema) -> bool:
+    """Whether the same inputs often come with other targets, so that whole rows recur by chance."""
+    rows = found[Sample].rows
+    keys = np.sort(row_keys(rows.x[: profile_rows(schema)])) if rows else np.empty(0)
+    return bool(np.count_nonzero(keys[1:] == keys[:-1]) > len(keys) / 4)
 
 
 def omissions(found: ScanResult, schema: Schema) -> dict[str, Any]:
     """The rows that a scan skipped and the cells that it found missing, if any."""
     names = schema.columns.names or range(schema.columns.count)
-    missing = {str(names[i]): int(found.gaps[i]) for i in np.flatnonzero(found.gaps)}
+    gaps = found[ColumnStatistics].found.get(GapCounts)
+    counts = gaps.counts if gaps else np.zeros(0, int)
+    missing = {str(names[i]): int(counts[i]) for i in np.flatnonzero(counts)}
     if found.n_skipped or missing:
         logger.info("Rows skipped: %d. Missing cells filled in: %s.", found.n_skipped, missing)
         return {"n_skipped": found.n_skipped, "n_missing": missing}
     return {}
+
+
+def no_rows() -> InputError:
+    return InputError(
+        "There are no rows to learn: X is empty, no row has a target, or every sample "
+        "weight or class weight is zero. At least one row needs a weight above zero."
+    )

@@ -9,17 +9,17 @@ from daskelm.engine.jobs.summarise import DrawFromFolds
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
 from daskelm.features.network import Network
-from daskelm.features.nodes.blocks import MAX_BLOCK_NODES, NodeBlock
+from daskelm.features.nodes.blocks import MAX_BLOCK_NODES, NodeBlock, numbered
 from daskelm.features.nodes.guided import SAMPLE_ROWS, Guide
 from daskelm.linalg.arrays import spans
 from daskelm.linalg.solvers.ridge import solve_ridge
 from daskelm.linalg.summary import pooled
 from daskelm.model.fitting import initialisation
-from daskelm.model.nodes.addition import append, rows_for_new_nodes
-from daskelm.model.passes import renewed
+from daskelm.model.nodes.addition import append, given_rows, rows_for_new_nodes
+from daskelm.model.partitions.partition import Partition
+from daskelm.model.passes import Passed, after_passes, renewed
 from daskelm.model.rows.plausibility import require_same_rows
 from daskelm.model.state import Model
-from daskelm.store.items import Writer
 
 _HOLD_OUT_ONE_IN = 5
 _SAMPLE_VALUES = 2**25
@@ -27,40 +27,31 @@ _SAMPLE_VALUES = 2**25
 
 def add_guided(
     model: Model,
-    writer: Writer | None,
     count: int,
     data: AlignedData | None,
     activation: str | None,
 ) -> Model:
     """Without an activation, the rows choose between the model's own and radial nodes."""
     own = model.settings.activation if model.settings.activation in ("sigmoid", "relu") else "tanh"
-    initialisation.require_narrow(model.layer.scaling, "Guided")
+    initialisation.require_narrow(model.encoding, "Guided")
     for nodes in spans(count, MAX_BLOCK_NODES):
-        model = with_spent_folds(model, writer, count - nodes.start, data)
+        model = with_spent_folds(model, count - nodes.start, data)
         source = rows_for_new_nodes(model, count - nodes.start, data)
         size, activations = nodes.stop - nodes.start, (activation,) if activation else (own, "rbf")
-        model = append(model, writer, _choose(model, source, size, activations), data)
+        model = append(model, _choose(model, source, size, activations), data)
     return model
 
 
-def with_spent_folds(
-    model: Model, writer: Writer | None, count: int, data: AlignedData | None
-) -> Model:
+def with_spent_folds(model: Model, count: int, data: AlignedData | None) -> Model:
     """Set folds aside to choose nodes on. A model with one fold is summarised again, in two."""
-    schema, source = model.schema, rows_for_new_nodes(model, count, data)
+    schema = model.schema
+    rows_for_new_nodes(model, count, data)
     counts = np.array([fold.count for fold in model.folds])
-    if counts[list(schema.spent_folds)].any():
+    if counts[list(model.validation.spent_folds)].any():
         return model
     if schema.n_folds == 1 and schema.fold_labels is None:
-        schema = replace(
-            schema, hashed_folds=2, holds_out_one_in=_HOLD_OUT_ONE_IN, spent_folds=(0,)
-        )
-        split = replace(model, schema=schema)
-        rows_for_new_nodes(split, count, data)
-        split = renewed(split, writer, source if data else None)
-        if data:
-            require_same_rows(model, (pooled(split.folds),), split.ledger.precision)
-        model, counts = split, np.array([fold.count for fold in split.folds])
+        model = _in_two_folds(model, count, data)
+        counts = np.array([fold.count for fold in model.folds])
     filled = np.flatnonzero(counts)
     if len(filled) < 2:
         raise InputError(
@@ -71,7 +62,28 @@ def with_spent_folds(
         return model
     wanted = min(SAMPLE_ROWS, counts.sum() * (1 - 1.5 / _HOLD_OUT_ONE_IN))
     n_spent = min(int(np.searchsorted(counts[filled].cumsum(), wanted)) + 1, len(filled) - 1)
-    return model.changed(schema=replace(schema, spent_folds=tuple(filled[:n_spent].tolist())))
+    return model.changed(
+        validation=replace(model.validation, spent_folds=tuple(filled[:n_spent].tolist()))
+    )
+
+
+def _in_two_folds(model: Model, count: int, data: AlignedData | None) -> Model:
+    split = replace(
+        model,
+        schema=replace(model.schema, hashed_folds=2, holds_out_one_in=_HOLD_OUT_ONE_IN),
+        validation=replace(model.validation, spent_folds=(0,)),
+    )
+    rows_for_new_nodes(split, count, data)
+    given = given_rows(model, data)
+
+    def summarised(partition: Partition) -> Passed:
+        passed = renewed(split, partition, given.get(partition.name))
+        if given:
+            again = passed.partition
+            require_same_rows(partition, [pooled(again.statistics.folds())], again.precision)
+        return passed
+
+    return after_passes(split, map(summarised, model.partitions))
 
 
 def _choose(
@@ -79,13 +91,15 @@ def _choose(
 ) -> tuple[NodeBlock, ...]:
     schema, layer = model.schema, model.layer.select(model.active)
     folds = model.folds_of(model.active)
-    training = pooled(folds[index] for index in schema.spent_folds)
-    solution, _ = solve_ridge(training, model.alpha, model.backend)
+    training = pooled(folds[index] for index in model.validation.spent_folds)
+    solution = solve_ridge(training, model.alpha, model.backend)
     size = min(SAMPLE_ROWS, max(4096, _SAMPLE_VALUES // layer.n_features))
-    rows = run_pass(DrawFromFolds(schema, schema.spent_folds, size), source, "Sampling rows").rows
+    rows = run_pass(
+        DrawFromFolds(schema, model.validation.spent_folds, size), source, "Sampling rows"
+    ).rows
     if rows is None:
         raise InputError("These are not the rows that the model has learned. Pass the same rows.")
-    sample = schema.batch(rows).unfolded()
+    sample = schema.examples(rows).unfolded()
     share = (len(sample) if sample.weight is None else sample.weight.sum()) / training.weight
     guide = Guide.of(
         Network(layer, solution.coef, solution.intercept, False, model.backend),
@@ -94,6 +108,6 @@ def _choose(
         np.random.default_rng([model.settings.seed, model.next_id]),
     )
     blocks: tuple[NodeBlock, ...] = ()
-    for block in guide.choose(count, activations, share * solution.alpha, model.ledger.precision):
-        blocks += block.numbered(model.next_id + sum(map(len, blocks)))
+    for block in guide.choose(count, activations, share * solution.alpha, model.precision):
+        blocks += numbered(model.next_id + sum(map(len, blocks)), block)
     return blocks

@@ -1,63 +1,150 @@
-"""Take rows out of the statistics and out of the kept segments."""
+"""Take rows out of the partitions that hold them, in the arithmetic that put them in."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from daskelm.data.batch_names import UNNAMED
 from daskelm.data.identity import Keys
 from daskelm.data.source import AlignedData, Source
+from daskelm.engine.jobs.grouping import Batches, BatchScan
 from daskelm.engine.jobs.lookup import collect_keys, locate
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.scan import Scan
+from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError, PrecisionError
+from daskelm.linalg.summary import whole
 from daskelm.model import passes
 from daskelm.model.calibration import Calibration
+from daskelm.model.partitions.partition import Partition
+from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.rows.plausibility import magnitudes, subtracted
-from daskelm.model.state import Deferred, Model
+from daskelm.model.state import Model
 from daskelm.store.segments import as_source
 
 _LEVEL_RESIDUE = 1e-3  # the share of int8's noise that subtracting the same levels leaves behind
 
 
-def forget(model: Model, data: AlignedData) -> tuple[Model, bool]:
-    """The model without the rows, and whether its statistics must be made afresh."""
-    source, ledger = passes.source_of(data, len(model.layer)), model.ledger
-    if model.segments is None and model.schema.fold_labels is not None:
-        _require_folds(data)
-    model = replace(model, calibration=_calibration_without(model, source))
-    if model.segments is not None:
-        model, source = _without_kept(model, data, source)
-        n_left = sum(segment.n_rows for segment in model.segments or ())
-        # Starting afresh is then less work, and it clears the wear.
-        if ledger.n_forgotten + ledger.n_rows - n_left > n_left:
-            return model.changed(ledger=ledger.changed(n_rows=n_left)), True
+@dataclass(frozen=True)
+class _Leaving:
+    partition: Partition  # whose segments, but not yet its statistics, are without the rows
+    scan: BatchScan
+    feed: passes.Feed
+    are_kept: bool
 
+
+def forget(model: Model, data: AlignedData) -> tuple[Model, list[str]]:
+    """The model without the rows, and the names of the partitions that they were in.
+
+    Those are yet to be `settled`. One that has lost all of its rows stays, empty, until then.
+    """
+    source = passes.source_of(data, len(model.layer))
+    model = replace(model, calibration=_calibration_without(model, source))
+    asked = model.partition(data.batch_name) if data.batch_name else None
+    find = _among_kept if (asked.segments if asked else model.has_rows) else _by_label
+    changed = {}
+    for leaving in find(model, data, source):
+        changed[leaving.partition.name] = model.released(_without(model, leaving))
+    return model.with_partitions([changed.get(p.name, p) for p in model.partitions]), [*changed]
+
+
+def settled(model: Model, names: list[str]) -> Model:
+    """Drop those partitions if they are empty, and see that their arithmetic is still safe."""
+    partitions, retries = [], list[str]()
+    for partition in (each for each in model.partitions if each.n_rows):
+        if partition.name in names:
+            if _has_cancelled(model, partition):
+                passed = passes.renewed(model, partition)
+            else:
+                passed = passes.guarded(model, passes.Passed(partition, Sample(0)))
+            partition, retries = model.released(passed.partition), [*retries, *passed.retries]
+        partitions.append(partition)
+    if not partitions:
+        raise InputError("That would forget every row. Fit a new model, or use correct().")
+    return passes.noting_retries(model.with_partitions(partitions), retries)
+
+
+def _among_kept(model: Model, data: AlignedData, source: Source) -> Iterator[_Leaving]:
+    """They leave with the weights and folds that they came with."""
+    fields = [name for name in ("weight", "fold") if name in data.columns]
+    searches = [(source, [*model.partitions])]
+    if data.has_batches:
+        searches = [(each.feed.source, [each.partition]) for each in _labelled(model, data, source)]
+    for rows, partitions in searches:
+        found, start = locate(rows, [s for p in partitions for s in p.segments], fields), 0
+        for partition in partitions:
+            numbered = [*enumerate(partition.segments, start)]
+            start += len(numbered)
+            if leaving := [s.take(found[i]) for i, s in numbered if i in found]:
+                rest = (s.without(found[i]) if i in found else s for i, s in numbered)
+                scan = run_pass(Scan((Batches(),)), as_source(leaving), "Reading rows")
+                yield _Leaving(
+                    replace(partition, segments=tuple(s for s in rest if s.n_rows)),
+                    scan[Batches].found[UNNAMED],
+                    passes.Feed.of(leaving),
+                    are_kept=True,
+                )
+
+
+def _by_label(model: Model, data: AlignedData, source: Source) -> Iterator[_Leaving]:
+    if model.schema.fold_labels is not None and "fold" not in data.columns:
+        raise InputError(
+            "The model keeps no rows, so it cannot tell which folds these were in. Pass folds= "
+            "with their labels; for a splitter, those are the numbers of the test sets."
+        )
+    for leaving in _labelled(model, data, source):
+        if leaving.partition.segments:
+            raise InputError(
+                "Some batches keep their rows and others do not. Forget the rows of one batch at "
+                "a time, with its name as batch=."
+            )
+        yield leaving
+
+
+def _labelled(model: Model, data: AlignedData, source: Source) -> Iterator[_Leaving]:
+    for partition, scan, feed in passes.by_partition(model, data, source):
+        yield _Leaving(partition, scan, feed, are_kept=False)
+
+
+def _without(model: Model, leaving: _Leaving) -> Partition:
+    partition, scan, arithmetic = leaving.partition, leaving.scan, leaving.partition.arithmetic
+    n_left = sum(s.n_rows for s in partition.segments)
+    if not leaving.are_kept:
+        n_left = partition.n_rows - scan.n_rows
+    # Rows that leave with their copies take their count along. Others may leave copies behind.
+    n_gone = scan.n_distinct if scan.n_distinct < scan.n_rows else 0
+    n_distinct = max(1, min(partition.batch.n_distinct - n_gone, n_left))
+    partition = replace(partition, batch=partition.batch.without(scan.digest, n_distinct))
+    if leaving.are_kept and not n_left:
+        nothing = tuple(fold - fold for fold in partition.statistics.folds())
+        return partition.changed(n_rows=0, statistics=Summaries.of(nothing))
+    if leaving.are_kept and arithmetic.n_forgotten + scan.n_rows > n_left:
+        # Starting afresh is then less work, and it clears the wear.
+        return passes.renewed(model, replace(partition, n_rows=n_left)).partition
     # Levels can be taken out exactly. Anything else leaves its rounding behind.
-    exact = ledger.precision == "int8" and not ledger.mixed
-    arithmetic = ledger.precision if exact or model.settings.precision != "auto" else "float64"
-    leaving = passes.summarise(model, source, arithmetic).folds
-    peaks = np.maximum(magnitudes(model.folds), ledger.peaks or 0)
-    model = replace(model, ledger=replace(ledger, peaks=tuple(peaks.tolist())))
-    if model.segments is None:
-        folds = subtracted(model, leaving)
+    exact = partition.precision == "int8" and not partition.statistics.is_mixed
+    as_added = exact or model.settings.precision != "auto"
+    precision = partition.precision if as_added else "float64"
+    before, gone = (
+        partition.statistics.folds(),
+        whole(passes.summarise(model, leaving.feed, precision).folds),
+    )
+    peaks = np.maximum(magnitudes(before), arithmetic.peaks or 0)
+    partition = replace(partition, arithmetic=replace(arithmetic, peaks=tuple(peaks.tolist())))
+    if leaving.are_kept:
+        folds = tuple(fold - some for fold, some in zip(before, gone, strict=True))
     else:
-        folds = tuple(fold - gone for fold, gone in zip(model.folds, leaving, strict=True))
+        folds = subtracted(model, partition, gone)
     if exact:
         folds = tuple(
-            replace(fold, noise=np.maximum(fold.noise - (2 - _LEVEL_RESIDUE) * gone.noise, 0))
-            for fold, gone in zip(folds, leaving, strict=True)
+            replace(fold, noise=np.maximum(fold.noise - (2 - _LEVEL_RESIDUE) * some.noise, 0))
+            for fold, some in zip(folds, gone, strict=True)
         )
-    n_rows, weight = sum(fold.count for fold in folds), sum(fold.weight for fold in folds)
-    n_forgotten = ledger.n_forgotten + ledger.n_rows - n_rows
-    ledger = model.ledger.changed(n_rows=n_rows, weight=weight, n_forgotten=n_forgotten)
-    return model.changed(statistics=Deferred.of(folds), ledger=ledger), False
-
-
-def _without_kept(model: Model, data: AlignedData, source: Source) -> tuple[Model, Source]:
-    """Take the rows out of the segments. They leave with the weights and folds they came with."""
-    segments = model.segments or ()
-    found = locate(source, segments, [name for name in ("weight", "fold") if name in data.columns])
-    leaving = [segments[index].take(positions) for index, positions in found.items()]
-    rest = (s.without(found[i]) if i in found else s for i, s in enumerate(segments))
-    return replace(model, segments=tuple(s for s in rest if s.n_rows)), as_source(leaving)
+    n_forgotten = arithmetic.n_forgotten + sum(some.count for some in gone)
+    return partition.holding(
+        folds, arithmetic=replace(partition.arithmetic, n_forgotten=n_forgotten)
+    )
 
 
 def _calibration_without(model: Model, source: Source) -> Calibration:
@@ -65,30 +152,24 @@ def _calibration_without(model: Model, source: Source) -> Calibration:
         return model.calibration
     among: Keys = np.unique(model.calibration.sample.rows.identities())
     calibration = model.calibration.without(collect_keys(source, among=among))
-    return (
-        calibration if calibration.speaks_for(model.ledger.n_rows) else model.settled_calibration()
-    )
+    return calibration if calibration.speaks_for(model.n_rows) else model.settled_calibration()
 
 
-def has_cancelled(model: Model) -> bool:
+def _has_cancelled(model: Model, partition: Partition) -> bool:
     """Whether forgotten rows were so large that their rounding errors swamp the rest."""
-    ledger, kept = model.ledger, model.segments is not None
-    limit = 1e3 if ledger.precision != "float64" else 1e6 if kept else 1e12
-    watched = None if model.schema.task == "regression" and ledger.n_rows > 1 else 2
-    now, peaks = magnitudes(model.folds)[:watched], np.array(ledger.peaks[:watched])
-    cancelled = bool((peaks > limit * now).any())
+    if not partition.arithmetic.peaks:
+        return False
+    precision, kept = partition.precision, bool(partition.segments)
+    limit = 1e3 if precision != "float64" else 1e6 if kept else 1e12
+    if precision == "int8" and partition.statistics.is_mixed:  # its levels stay behind
+        limit = 10
+    watched = None if model.schema.task == "regression" and partition.n_rows > 1 else 2
+    now = magnitudes(partition.statistics.folds())[:watched]
+    cancelled = bool((np.array(partition.arithmetic.peaks[:watched]) > limit * now).any())
     if cancelled and not kept:
         raise PrecisionError(
             "The targets or weights of these rows dwarf the others, so subtracting them would "
-            f"leave mostly {ledger.precision}'s rounding errors. Nothing was changed. Fit again "
+            f"leave mostly {precision}'s rounding errors. Nothing was changed. Fit again "
             'without them, or fit with a store or precision="float64".'
         )
     return cancelled
-
-
-def _require_folds(data: AlignedData) -> None:
-    if "fold" not in data.columns:
-        raise InputError(
-            "The model keeps no rows, so it cannot tell which folds these were in. Pass folds= "
-            "with their labels; for a splitter, those are the numbers of the test sets."
-        )

@@ -1,132 +1,190 @@
-"""Merge more rows into the statistics, with any classes, folds and columns that they bring."""
+"""Learn more rows: as new batches, or into a partition that is there."""
 
-from dataclasses import replace
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.data import labels
-from daskelm.data.containers.chunking import PART_BYTES
+from daskelm.data.batch_names import UNNAMED
 from daskelm.data.rows import Rows
-from daskelm.data.schema import Schema
-from daskelm.data.source import AlignedData
-from daskelm.engine.jobs.scan import Scan, ScanResult
-from daskelm.engine.memory import require_room_for_rows
+from daskelm.data.source import AlignedData, Source
+from daskelm.engine.jobs.grouping import Batches, BatchScan
+from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.scan import ColumnStatistics, Labels, Scan, ScanResult
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
-from daskelm.features.scaling import Moments
+from daskelm.features.domain import Domain
+from daskelm.features.encoding import SCALING_RULES
 from daskelm.linalg.arrays import HostArray
-from daskelm.linalg.summary import Summary, merge_folds
-from daskelm.model import passes
+from daskelm.linalg.summary import merge_folds, pooled
+from daskelm.model import passes, precision
+from daskelm.model.calibration import sample_size
 from daskelm.model.fitting import initialisation, scanning
 from daskelm.model.fitting.first_fit import SCALING_ROWS
-from daskelm.model.rows.backlog import BACKLOG_ROWS, queued
-from daskelm.model.state import Deferred, Model
-from daskelm.store.items import Writer
-from daskelm.store.segments import as_source, hold
+from daskelm.model.partitions.partition import Partition
+from daskelm.model.partitions.row_stores import BufferedRows, is_small
+from daskelm.model.partitions.statistics import Summaries
+from daskelm.model.rows import backlog, batches, widening
+from daskelm.model.state import Model
+from daskelm.store.segments import as_source
+
+logger = logging.getLogger("daskelm")
+
+_AWAKENING_ROWS = 256  # that set the scale of a column that was constant
 
 
-def learn(
-    model: Model, writer: Writer | None, data: AlignedData, classes: HostArray | None, stale: bool
-) -> tuple[Model, bool]:
+@dataclass(frozen=True)
+class Repeats:
+    """What to do with rows under a name that the model has, and with content that it has."""
+
+    replace: bool = False  # other rows take the batch's place
+    extend: bool = False  # they join it
+    skip_unnamed: bool = False  # unnamed rows that were learned as one run are not learned again
+
+
+def learn(model: Model, data: AlignedData, classes: HostArray | None, repeats: Repeats) -> Model:
+    """Gives the very same model if it has learned all of these rows already."""
     source = passes.source_of(data, len(model.layer))
-    small = (data.n_rows or np.inf) * source.row_bytes <= PART_BYTES // 8
-    waits = small and (data.n_rows or 0) < BACKLOG_ROWS
-    keep = hold if waits or model.segments is not None else None
-    scan = Scan(model.schema, model.schema.class_weight is not None, 0, keep)
-    if keep and writer and not small:
-        remedy = "Free some space, or move the store."
-        found = scanning.copy_rows(scan, source, writer, source.row_bytes, remedy)
-    else:
-        require_room_for_rows((data.n_rows or 0) * source.row_bytes if keep else 0)
-        found = run_pass(scan, source, "Scanning rows")
-    model = _widened(model, _schema_knowing(model.schema, found, classes))
+    unnamed = model.partition(UNNAMED)
+    found = scan(
+        model, data, source, as_batches=data.has_batches or not (unnamed and unnamed.n_rows)
+    )
+    scans = [each for each in found[Batches].in_order() if _is_new(model, each, repeats)]
+    if found.n_rows and not scans:
+        return model
+    model = widened(model, found, classes)
     if omitted := scanning.omissions(found, model.schema):
         model = model.noting("gaps in new rows", **omitted)
+    for batch in scans:
+        model = replace(model, distinct=model.distinct + batch.distinct)
+        known = model.partition(batch.name)
+        if known and known.n_rows and (repeats.extend or not batch.name):
+            model = _extending(model, known, batch, passes.Feed.scanned(source, found, batch))
+        else:
+            model = _with_new_partition(model, source, found, batch)
+    return _rescaled(model) if model.provisional else replace(model)
+
+
+def scan(model: Model, data: AlignedData, source: Source, *, as_batches: bool) -> ScanResult:
+    grouping = Batches(data.batch_name)
+    if as_batches:
+        grouping = replace(grouping, count_outside=model.domain.count_outside)
+    pilot_rows = precision.pilot_rows(data.n_rows, len(model.layer), model.layer.n_features)
+    may_awaken = bool(model.encoding.scaling.constant.any())
+    sample = Sample(max(pilot_rows * as_batches, _AWAKENING_ROWS * may_awaken))
+    is_buffered = is_small(source) and (model.has_rows or (data.n_rows or 0) < backlog.BACKLOG_ROWS)
+    rows = BufferedRows() if is_buffered and not as_batches else model.row_store
+    return rows.scan(source, (*scanning.for_later_rows(model.schema), sample, grouping))
+
+
+def widened(model: Model, found: ScanResult, classes: HostArray | None) -> Model:
+    labels = found[Labels]
+    schema = widening.schema_knowing(model.schema, labels.classes, classes, folds=labels.folds)
+    model = widening.with_schema(model, schema)
     if not found.n_rows:
-        return model, stale
-    moments = scanning.moments_of(found, model.schema)
-    n_rows, weight = model.ledger.n_rows + found.n_rows, model.ledger.weight + moments.weight
-    unchecked = model.ledger.unchecked + moments.weight
-    ledger = model.ledger.changed(n_rows=n_rows, weight=weight, unchecked=unchecked)
-    segments = None if model.segments is None else model.segments + found.segments
-    model = model.changed(ledger=ledger, segments=segments)
-    if rescaled := _rescaled(model, moments):
-        return rescaled, True
-    if stale:
-        return model, True
-
-    # Rows that will not be seen again could not be summarised again if the guard asked for it.
-    unseen = model.segments is None and model.settings.precision == "auto"
-    precision = "float64" if unseen else ledger.precision
-    model = replace(
-        model, ledger=replace(ledger, mixed=ledger.mixed or precision != ledger.precision)
-    )
-    if waits:
-        return queued(model, Rows.join([s.rows for s in found.segments]), precision), False
-    result = passes.summarise(
-        model,
-        as_source(found.segments) if keep else source,
-        precision,
-        found=None if keep else found,
-        first_position=model.calibration.n_offered,
-    )
-    folds = merge_folds(model.folds, result.folds)
-    return model.changed(
-        statistics=Deferred.of(folds),
-        ledger=replace(model.ledger, n_rows=sum(fold.count for fold in folds)),
-        calibration=model.calibration.adding(result.sample, found.n_rows),
-    ), False
-
-
-def _schema_knowing(schema: Schema, found: ScanResult, classes: HostArray | None) -> Schema:
-    for seen in (found.classes, classes):
-        if seen is not None:
-            schema = schema.with_classes(seen)
-    if found.fold_labels is not None:
-        if schema.fold_labels is None:
-            raise InputError(
-                "The model was fitted without folds=, so its updates cannot have them."
-            )
-        schema = schema.with_fold_labels(found.fold_labels)
-    return schema
-
-
-def _widened(model: Model, schema: Schema) -> Model:
-    """Make room in the statistics for new classes and folds."""
-    old = model.schema
-    if (old.n_targets, old.n_folds) == (schema.n_targets, schema.n_folds):
         return model
-    passes.effort_for(replace(model, schema=schema))
-    folds = model.folds
-    if old.classes is not None and schema.classes is not None:
-        places = labels.positions(old.classes, schema.classes)
-        folds = tuple(fold.with_targets(places, schema.n_targets) for fold in folds)
-    folds += (Summary.empty(len(model.layer), schema.n_targets),) * (schema.n_folds - old.n_folds)
-    ledger = model.ledger.changed(unchecked=model.ledger.weight)
-    if ledger.peaks:  # class indicators cannot dwarf each other
-        ledger = replace(ledger, peaks=(*ledger.peaks, *[0.0] * (schema.n_targets - old.n_targets)))
-    return model.changed(schema=schema, statistics=Deferred.of(folds), ledger=ledger)
+    extent, counts = found[ColumnStatistics].extent, scanning.category_counts(found)
+    model = widening.with_indicators(model, widening.later_categories(model, counts))
+    sample = found[Sample].rows
+    model = widening.awakened(model, sample and sample[:_AWAKENING_ROWS], extent)
+    return widening.covering(model, extent, counts)
 
 
-def _rescaled(model: Model, batch: Moments) -> Model | None:
-    """The model with a new scaling, if the old one was a stopgap or hides a column that varies."""
-    scaling = model.layer.scaling
-    columns = model.provisional | (scaling.constant & batch.departs_from(scaling.mean))
-    if not columns.any():
-        return None
-    if model.segments is None:
-        label = model.schema.columns.label(int(columns.argmax()))
+def _is_new(model: Model, batch: BatchScan, repeats: Repeats) -> bool:
+    known = model.partition(batch.name)
+    if known is None or repeats.extend:
+        return True
+    if not batch.name:
+        is_known = repeats.skip_unnamed and batch.digest in known.batch.contents
+    elif not (is_known := known.batch.digest == batch.digest) and not repeats.replace:
         raise InputError(
-            f"Column {label} was constant in the earlier rows, "
-            "so the model ignores it, but it varies now. Nothing was changed. Start again with "
-            "scaling=(mean, scale), or fit with a store, whose kept rows can be rescaled."
+            f"The model has a batch {batch.name!r} with other rows, so nothing was changed. Give "
+            "these another name, or pass replace=True (--replace) to learn them in its place."
         )
-    recipe, layer = initialisation.recipe_for(model.settings), model.layer
-    scan = Scan(model.schema, model.schema.class_weight is not None)
-    scan = replace(initialisation.surveying(scan, recipe, len(layer)), finds_extent=True)
-    found = run_pass(scan, as_source(model.segments), "Rescaling rows")
-    scaling = scaling.updated(columns, scanning.moments_of(found, model.schema).scaling())
-    return passes.without_hidden(model).changed(
-        layer=initialisation.refitted(replace(layer, scaling=scaling), recipe, found, columns),
-        provisional=model.provisional and model.ledger.n_rows < SCALING_ROWS,
+    if is_known:
+        what = f"Batch {batch.name!r} has" if batch.name else "These rows have"
+        again = "" if batch.name else " To learn them a second time, pass --again."
+        logger.warning("%s been learned already, and changes nothing.%s", what, again)
+    return not is_known
+
+
+def _with_new_partition(model: Model, source: Source, found: ScanResult, batch: BatchScan) -> Model:
+    known = model.partition(batch.name)
+    passed = batches.summarised(
+        model,
+        source,
+        found,
+        batch,
+        sequence=known.batch.sequence if known else batches.next_sequence(model),
+        attempts=precision.attempts(model, found, batch.n_rows),
     )
+    partition, total = passed.partition, None
+    if model.settings.keep == "statistics" and not model.provisional:
+        partition = replace(partition, segments=())
+    if known:  # whose rows must not judge, or calibrate, what replaces them
+        others = [each for each in model.partitions if each is not known]
+        model = replace(model, calibration=model.last_calibration()).with_partitions(others)
+    if batch.name and model.partitions:
+        folds = partition.statistics.folds()
+        earlier, later = (pooled(f).select(model.active) for f in (model.folds, folds))
+        scored = replace(
+            partition.batch,
+            error=batches.forward_error(model, earlier, later, model.last_alpha),
+            outside=batch.n_outside / (batch.n_rows * model.schema.columns.count),
+        )
+        partition = replace(partition, batch=scored)
+        total = Summaries.of(merge_folds(model.folds, folds))
+    model = replace(model, calibration=model.calibration.adding(passed.sample, batch.n_rows))
+    return passes.noting_retries(model.replacing(partition, total=total), passed.retries)
+
+
+def _extending(model: Model, partition: Partition, batch: BatchScan, feed: passes.Feed) -> Model:
+    position, retries = model.calibration.n_offered, tuple[str, ...]()
+    partition = replace(partition, batch=partition.batch.adding(batch.digest, batch.n_distinct))
+    may_need_a_pass = bool(partition.segments) and passes.is_guarded(model, partition)
+    segments = batch.segments
+    if (
+        feed.source.in_memory
+        and segments
+        and batch.n_rows < backlog.BACKLOG_ROWS
+        and not (may_need_a_pass or batch.name)
+    ):
+        rows = Rows.join([segment.read() for segment in segments])
+        examples = model.schema.examples(rows)
+        sample = Sample(sample_size(model.schema)).adding_learned(rows, examples, position)
+        n_weighted = len(rows) if examples.weight is None else np.count_nonzero(examples.weight)
+        partition = backlog.queued(model, partition, rows, int(n_weighted))
+    else:
+        partition, result = backlog.summed(model, partition, replace(feed, first_position=position))
+        sample, segments = result.sample, passes.with_hidden(segments, result)
+    if partition.segments:
+        partition = replace(partition, segments=partition.segments + segments)
+    if may_need_a_pass and backlog.is_due_a_check(model, partition):
+        passed = passes.guarded(model, passes.Passed(partition, sample))
+        partition, retries = passed.partition, passed.retries
+    model = replace(model, calibration=model.calibration.adding(sample, batch.n_rows))
+    return passes.noting_retries(model.replacing(partition), retries)
+
+
+def _rescaled(model: Model) -> Model:
+    """With the scaling, and the nodes that came from the rows, found again from all of them."""
+    schema, rule = model.schema, SCALING_RULES[model.settings.scaling]
+    recipe = initialisation.recipe_for(model.settings)
+    accumulators = scanning.for_encoding(
+        schema,
+        rule,
+        sample_size=recipe.sample_size(len(model.layer)),
+        by_class=schema.class_weight is not None,
+    )
+    found = run_pass(Scan(accumulators), as_source(model.segments), "Rescaling rows")
+    encoding = model.encoding.rescaled(scanning.profile_of(found, schema), rule)
+    extent, counts = found[ColumnStatistics].extent, scanning.category_counts(found)
+    model = model.changed(
+        layer=initialisation.refitted(replace(model.layer, encoding=encoding), recipe, found),
+        domain=Domain.of(encoding.scaling, extent, counts),
+        has_discrete_inputs=scanning.has_discrete_inputs(found, schema),
+        provisional=model.n_rows < SCALING_ROWS,
+    )
+    partitions: Sequence[Partition] = [partition.without_hidden() for partition in model.partitions]
+    return passes.after_passes(model, (passes.renewed(model, each) for each in partitions))

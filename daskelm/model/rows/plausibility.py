@@ -1,12 +1,15 @@
 """What the summary can tell about rows that the model does not keep."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats, Precision
 from daskelm.linalg.guard import UPDATE_LIMITS
-from daskelm.linalg.solvers.ridge import factorise
-from daskelm.linalg.summary import Folds, Summary
+from daskelm.linalg.solvers.ridge import factorise, solve_factored
+from daskelm.linalg.summary import Border, Folds, Summary
+from daskelm.model.partitions.partition import Arithmetic, Partition
 from daskelm.model.state import Model
 
 # How far one row's h can move between two evaluations in the same arithmetic, on average.
@@ -14,31 +17,37 @@ _REPEATABILITY = {"float64": 1e-8, "float32": 1e-4, "int8": 3e-4}
 _ACROSS_ARITHMETICS = 2e-2
 
 
-def require_same_rows(model: Model, again: Folds, precision: Precision) -> None:
-    """`again` summarises rows on the model's nodes and more; they must be the model's rows."""
-    ledger = model.ledger
-    alike = precision == ledger.precision and not ledger.mixed
+def require_same_rows(partition: Partition, again: Sequence[Border], precision: Precision) -> None:
+    """`again` summarises rows on the partition's nodes and more; they must be its own rows."""
+    alike = precision == partition.precision and not partition.statistics.is_mixed
     error = _REPEATABILITY[precision] if alike else _ACROSS_ARITHMETICS
-    error *= np.sqrt(1 + ledger.n_forgotten / ledger.n_rows)
-    if not all(_agree(old, new, error) for old, new in zip(model.folds, again, strict=True)):
-        raise InputError(
-            f"These are not the {ledger.n_rows:,} rows that the model has learned, so nothing was "
-            "changed. Pass the same rows, targets, weights and folds, in any order. For a "
-            "splitter, folds= takes the number of each row's test set."
-        )
+    error *= np.sqrt(1 + partition.arithmetic.n_forgotten / partition.n_rows)
+    pairs = zip(partition.statistics.folds(), again, strict=True)
+    if not all(_agree(old, new, error) for old, new in pairs):
+        raise other_rows(partition.n_rows)
 
 
-def subtracted(model: Model, leaving: Folds) -> Folds:
+def other_rows(n_rows: int) -> InputError:
+    return InputError(
+        f"These are not the {n_rows:,} rows that the model has learned, so nothing was "
+        "changed. Pass the same rows, targets, weights, folds and batches, in any order. For a "
+        "splitter, folds= takes the number of each row's test set."
+    )
+
+
+def subtracted(model: Model, partition: Partition, leaving: Folds) -> Folds:
     """The statistics without `leaving`, unless no set of rows could have the result."""
     remaining = []
-    for fold, gone in zip(model.folds, leaving, strict=True):
+    for fold, gone in zip(partition.statistics.folds(), leaving, strict=True):
         if gone.count == fold.count:
             possible = _agree(fold, gone, _ACROSS_ARITHMETICS)
         else:
             possible = gone.count < fold.count and gone.weight < fold.weight
         if possible:
             remaining.append(fold - gone)
-        if not possible or (gone.count and not _could_be_rows(remaining[-1], fold, model)):
+        if not possible or (
+            gone.count and not _could_be_rows(remaining[-1], fold, model, partition.arithmetic)
+        ):
             raise InputError(
                 "The model cannot have learned all of these rows: without them, its summary "
                 "would be impossible. Nothing was changed. Pass rows with the values, weights "
@@ -53,10 +62,10 @@ def magnitudes(folds: Folds) -> Floats:
     means = np.array([fold.t_mean for fold in folds])
     between = weights @ (means - weights @ means / weights.sum()) ** 2
     hidden = sum(fold.hh.trace() + fold.weight * fold.h_mean @ fold.h_mean for fold in folds)
-    return np.array([weights.sum(), hidden, *(between + sum(np.diag(f.tt) for f in folds))])
+    return np.array([weights.sum(), hidden, *(between + sum(f.tt for f in folds))])
 
 
-def _agree(old: Summary, new: Summary, error: float) -> bool:
+def _agree(old: Summary, new: Border, error: float) -> bool:
     if old.count != new.count or not old.count:
         return old.count == new.count
     n_old, reach = old.n_nodes, error * np.sqrt(old.weight_squares)
@@ -73,19 +82,20 @@ def _agree(old: Summary, new: Summary, error: float) -> bool:
     )
 
 
-def _could_be_rows(after: Summary, before: Summary, model: Model) -> bool:
+def _could_be_rows(after: Summary, before: Summary, model: Model, arithmetic: Arithmetic) -> bool:
     """Cross-products of real rows are positive semidefinite, and shares of classes are shares."""
     if not after.count:
         return True
-    slack = 1e-9 * max(before.weight, *model.ledger.peaks[:1]) / after.weight
+    slack = 1e-9 * max(before.weight, *arithmetic.peaks[:1]) / after.weight
     if model.schema.task != "regression" and (np.abs(after.t_mean - 0.5) > 0.5 + slack).any():
         return False
     if after.weight_squares < -slack * before.weight_squares:
         return False
-    rounding = 1e-9 if model.ledger.precision == "float64" else 1e-4
-    _, hidden_peak, *target_peaks = model.ledger.peaks
+    rounding = 1e-9 if arithmetic.precision == "float64" else 1e-4
+    _, hidden_peak, *target_peaks = arithmetic.peaks
     noise = UPDATE_LIMITS.spectrum_margin * np.sqrt(after.n_nodes) * after.noise
     offsets = 1e-20 * before.weight * before.t_mean**2
-    shift = [noise + 1e-11 * hidden_peak, rounding * np.array(target_peaks) + offsets]
-    joint = np.block([[after.hh, after.ht], [after.ht.T, after.tt]])
-    return factorise(joint, np.concatenate(shift) + 1e-100, model.backend) is not None
+    if (factor := factorise(after.hh, noise + 1e-11 * hidden_peak + 1e-100, model.backend)) is None:
+        return False
+    explained = np.einsum("nt,nt->t", solve_factored(factor, after.ht, model.backend), after.ht)
+    return bool((explained <= after.tt + rounding * np.array(target_peaks) + offsets).all())

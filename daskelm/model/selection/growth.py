@@ -12,7 +12,6 @@ from daskelm.model.nodes.addition import add_nodes, from_reserve, with_status
 from daskelm.model.nodes.guidance import add_guided, with_spent_folds
 from daskelm.model.selection.tuning import score_grid
 from daskelm.model.state import Model, Status
-from daskelm.store.items import Writer
 
 
 @dataclass(frozen=True)
@@ -27,18 +26,16 @@ class Addition:
     def is_guided(self) -> bool:
         return isinstance(self.init, str) and self.init == "guided"
 
-    def apply(
-        self, model: Model, writer: Writer | None, count: int, data: AlignedData | None
-    ) -> Model:
+    def apply(self, model: Model, count: int, data: AlignedData | None) -> Model:
         recipe = initialisation.recipe_for(
             model.settings, self.activation, self.init, self.weight_scale
         )
         if self.is_guided:
             if self.weight_scale is not None:
                 raise InputError("Guided nodes choose their own scales. Leave out weight_scale.")
-            return add_guided(model, writer, count, data, self.activation)
+            return add_guided(model, count, data, self.activation)
         is_default = all(choice is None for choice in vars(self).values())
-        return add_nodes(model, writer, count, data, None if is_default else recipe)
+        return add_nodes(model, count, data, None if is_default else recipe)
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Growth:
     tol: float  # to lower the error by this share
     addition: Addition
 
-    def __call__(self, model: Model, writer: Writer | None, data: AlignedData | None) -> Model:
+    def __call__(self, model: Model, data: AlignedData | None) -> Model:
         """By default the reserve is tried first, and guided nodes if `max_nodes` lies beyond it."""
         room, addition = self.max_nodes - len(model.node_ids), self.addition
         if room < 0:
@@ -62,15 +59,13 @@ class Growth:
         if n_reserve and addition.init is None and addition.activation is None:
             limit = len(model.node_ids) + min(room, n_reserve)
             model, curve = self._climb(model, limit, lambda m, n: from_reserve(m, n)[0])
-            if room <= n_reserve or (data is None and model.segments is None):
+            if room <= n_reserve or (data is None and not model.has_rows):
                 return _finished(model, curve)
         if addition.init is None and model.layer.n_features <= initialisation.MAX_SAMPLED_FEATURES:
             addition = Addition(addition.activation, "guided")
         if addition.is_guided and room:
-            model = with_spent_folds(model, writer, 1, data)
-        model, more = self._climb(
-            model, self.max_nodes, lambda m, n: addition.apply(m, writer, n, data)
-        )
+            model = with_spent_folds(model, 1, data)
+        model, more = self._climb(model, self.max_nodes, lambda m, n: addition.apply(m, n, data))
         return _finished(model, curve + more)
 
     def _climb(

@@ -1,20 +1,65 @@
-"""Centres for radial nodes. Each is a mean of several rows, so that none holds a training row."""
+"""Radial nodes. Each centre is a mean of several rows, so that none holds a training row."""
+
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from daskelm.linalg.arrays import Floats, HostArray, Integers, spans
+from daskelm.features.nodes.kind import Tile
+from daskelm.features.nodes.projections import DIMENSIONS, ProjectionNodes
+from daskelm.features.onnx_graph import OnnxGraph
+from daskelm.features.storable import storable
+from daskelm.linalg.arrays import DeviceArray, Floats, HostArray, Integers, Mask, spans
 from daskelm.linalg.threads import map_in_threads
 
 _FEWEST_ROWS = 3
 _ROUNDS = 2
 
 
+@storable("radial", **DIMENSIONS, curvatures=("node", "curved_feature"))
+@dataclass(frozen=True)
+class RadialNodes(ProjectionNodes):
+    """h = exp(-Σ curvature · (x - centre)²), with the square multiplied out."""
+
+    curvatures: Floats  # (node, feature), or (node, 1) if all features share one
+
+    @classmethod
+    def around(cls, centres: Floats, curvatures: Floats, init: str) -> Self:
+        pulls = curvatures * centres
+        return cls(2 * pulls, -np.einsum("nf,nf->n", pulls, centres), "rbf", init, curvatures)
+
+    def select(self, which: Mask | Integers | slice) -> Self:
+        return replace(super().select(which), curvatures=self.curvatures[which])
+
+    @property
+    def _coefficients(self) -> Floats:
+        return np.column_stack([self.weights, self.biases, -self.curvatures])
+
+    def _terms(self, tile: Tile) -> DeviceArray:
+        xp, squares = tile.backend.xp, tile.scaled[:, :-1] ** 2
+        if self.curvatures.shape[1] == 1:
+            squares = xp.sum(squares, axis=1, keepdims=True)
+        return xp.concat([tile.scaled, squares], axis=1)
+
+    def _sum_in_onnx(self, graph: OnnxGraph, x: str) -> str:
+        squares = graph("Mul", x, x)
+        if self.curvatures.shape[1] == 1:
+            squares = graph("ReduceSum", squares, np.array([1]))
+        linear = super()._sum_in_onnx(graph, x)
+        return graph("Sub", linear, graph("MatMul", squares, self.curvatures.T))
+
+    @property
+    def _steepness(self) -> Floats:
+        total: Floats = super()._steepness + self.curvatures.mean(axis=1) * self.weights.shape[1]
+        return total
+
+
 def sample_size(count: int) -> int:
     return max(4096, 8 * count)
 
 
-def find(sample: HostArray, count: int, random: np.random.Generator) -> Floats:
+def find_centres(sample: HostArray, count: int, random: np.random.Generator) -> Floats:
     """A few rounds of k-means, started at random rows."""
     centres = sample[np.resize(random.permutation(len(sample)), count)].astype(np.float64)
     sizes = np.zeros(count)

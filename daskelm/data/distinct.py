@@ -1,0 +1,50 @@
+"""How many different rows there are, in constant memory: a HyperLogLog sketch.
+
+It holds no row's hash, so it can travel with a saved model. (Flajolet and others, 2007.)
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from daskelm.data.identity import Keys
+from daskelm.features.storable import storable
+
+_INDEX_BITS = 14
+_SIZE = 2**_INDEX_BITS
+_CERTAIN = 0.97  # estimates err by 0.8%, so a smaller share of the rows shows copies
+_POWERS = 2.0 ** -np.arange(64)
+
+
+@storable("distinct-rows", registers=("register",))
+@dataclass(frozen=True)
+class DistinctRows:
+    registers: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(_SIZE, np.uint8))
+    n_unseen: int = 0  # rows that came before the sketch was kept, and are taken as distinct
+
+    @classmethod
+    def of(cls, keys: Keys) -> Self:
+        registers = np.zeros(_SIZE, np.uint8)
+        places = (keys >> np.uint64(64 - _INDEX_BITS)).view(np.int64)
+        # The rank is the number of trailing zeros, plus 1.
+        np.maximum.at(registers, places, np.bitwise_count(keys ^ (keys - np.uint64(1))) & 63)
+        return cls(registers)
+
+    def __add__(self, other: "DistinctRows") -> "DistinctRows":
+        registers = np.maximum(self.registers, other.registers)
+        return DistinctRows(registers, self.n_unseen + other.n_unseen)
+
+    def among(self, n_rows: int) -> int:
+        """How many of that many rows are distinct, where all of them have been sketched."""
+        estimate = round(self._estimate) + self.n_unseen
+        return estimate if estimate < min(_CERTAIN * n_rows, n_rows - 1) else n_rows
+
+    @cached_property
+    def _estimate(self) -> float:
+        n_empty = _SIZE - np.count_nonzero(self.registers)
+        if n_empty > _SIZE / 12:
+            return float(_SIZE * np.log(_SIZE / n_empty))
+        return float(0.7213 * _SIZE**2 / _POWERS[self.registers].sum())

@@ -1,0 +1,1 @@
+"""The ways in which columns become features, a kind in each file."""

@@ -1,0 +1,91 @@
+"""Validation plans: which rows train, and which judge.
+
+Folds whose rows have chosen nodes are spent. They train, and never judge.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from daskelm.data.schema import Schema
+from daskelm.features.storable import storable
+from daskelm.linalg.arrays import HostArray, Integers, Mask
+from daskelm.linalg.summary import Folds, Summary, pooled
+from daskelm.linalg.validation import Evidence, ForwardSplits, Splits
+from daskelm.model.partitions.partition import Partition
+
+JUDGED_BATCHES = 5  # the latest; each costs a solve for every update
+Adder = Callable[[Sequence[Partition]], Folds]
+
+
+@storable("k-fold")
+@dataclass(frozen=True)
+class CrossValidation:
+    """Each fold is judged from the others. With a single fold, scores come from GCV."""
+
+    spent_folds: tuple[int, ...] = ()
+    method = "k-fold"
+
+    def judges(self, n_folds: int) -> tuple[int, ...]:
+        return tuple(fold for fold in range(n_folds) if fold not in self.spent_folds)
+
+    def of_folds(self, folds: Folds, evidence: Evidence) -> Splits:
+        return Splits(folds, self.judges(len(folds)), evidence)
+
+    def splits(
+        self,
+        partitions: Sequence[Partition],
+        add: Adder,
+        nodes: Mask | Integers,
+        evidence: Evidence,
+    ) -> Splits:
+        """`add` sums some of the partitions."""
+        return self.of_folds(tuple(fold.select(nodes) for fold in add(partitions)), evidence)
+
+    def labels(self, schema: Schema, partitions: Sequence[Partition]) -> HostArray:
+        """Of the folds of `splits`."""
+        return schema.labels_of_folds
+
+
+@storable("forward-by-fold")
+@dataclass(frozen=True)
+class ForwardByFold(CrossValidation):
+    """The folds are stretches of time, as those of `TimeSeriesSplit` are."""
+
+    method = "forward"
+
+    def of_folds(self, folds: Folds, evidence: Evidence) -> Splits:
+        return ForwardSplits(folds, self.judges(len(folds)), evidence)
+
+
+@storable("forward-by-batch")
+@dataclass(frozen=True)
+class ForwardByBatch(CrossValidation):
+    """The latest batches are each judged from those before. A lone one is judged by its folds."""
+
+    method = "forward"
+
+    def splits(
+        self,
+        partitions: Sequence[Partition],
+        add: Adder,
+        nodes: Mask | Integers,
+        evidence: Evidence,
+    ) -> Splits:
+        if not (latest := _latest(partitions)):
+            return super().splits(partitions, add, nodes, evidence)
+        stretches = [pooled(add(partitions[: -len(latest)])).select(nodes)]
+        nothing = Summary.empty(stretches[0].n_nodes, stretches[0].n_targets)
+        for folds in (partition.statistics.folds() for partition in latest):
+            for which in (self.judges(len(folds)), self.spent_folds):
+                stretches.append(pooled([nothing, *(folds[i].select(nodes) for i in which)]))
+        return ForwardSplits(tuple(stretches), tuple(range(1, len(stretches), 2)), evidence)
+
+    def labels(self, schema: Schema, partitions: Sequence[Partition]) -> HostArray:
+        names = [n for p in _latest(partitions) for n in (p.name, f"{p.name} (chose nodes)")]
+        return np.array(["(earlier)", *names]) if names else schema.labels_of_folds
+
+
+def _latest(partitions: Sequence[Partition]) -> Sequence[Partition]:
+    return partitions[1:][-JUDGED_BATCHES:]
