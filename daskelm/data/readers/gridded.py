@@ -55,8 +55,8 @@ class GridData(Data):
             raise InputError(f"There are no features beside the target among {self.names}.")
         home = self._home([*targets, *names])
         x = self._dataset(names, home)
-        more = axes.sample_dims_of(home[targets[0]], x.dims) if targets else []
-        for dim in expected.sample_dims if expected else more:
+        # A dimension that no feature has can still be one of samples, as time is for static maps.
+        for dim in expected.sample_dims if expected else home[targets[0]].dims if targets else ():
             if dim in home.indexes and dim not in x.dims:
                 x = with_bounds(x.assign_coords({dim: home[dim].variable}), home)
         found: dict[str, Any] = {"X": x}
