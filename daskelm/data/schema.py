@@ -8,6 +8,7 @@ import numpy as np
 
 from daskelm.data import labels
 from daskelm.data.columns import Columns
+from daskelm.data.grids.field import Field
 from daskelm.data.rows import Rows
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats, HostArray, Integers
@@ -32,6 +33,7 @@ class Schema:
     holds_out_one_in: int = 0  # if set, this share of the rows, by identity, is fold 1 of 2
     n_skipped: int = 0  # rows of the first fit
     n_missing: Mapping[str, int] = field(default_factory=dict)  # its empty cells, by column
+    target_field: Field | None = None  # of a y that was a DataArray
 
     @property
     def n_targets(self) -> int:
@@ -39,8 +41,15 @@ class Schema:
 
     @property
     def target_labels(self) -> HostArray:
-        """The name of each column of y, or else its position."""
-        width, names = (*self.y_shape, 1)[0], self.target_columns or self.target_names
+        """The name of each target that is learned, or else its position in y."""
+        cells = self.target_field and self.target_field.cells
+        return self.y_labels[cells.learned] if cells else self.y_labels
+
+    @property
+    def y_labels(self) -> HostArray:
+        """The same for every column of y, with the masked cells of a field."""
+        width = self.target_field.size if self.target_field else (*self.y_shape, 1)[0]
+        names = self.target_columns or self.target_names
         return np.array(names) if len(names) == width else np.arange(width)
 
     @property

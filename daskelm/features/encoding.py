@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from daskelm.features.encoders import categories, cycles, gaps
+from daskelm.features.encoders import categories, cycles, gaps, longitudes
 from daskelm.features.encoders.encoder import ColumnStatistic, Encoder, Profile, TableEncoder
 from daskelm.features.encoders.moments import Extent, Moments
 from daskelm.features.encoders.robust import RobustScaling
@@ -22,6 +22,7 @@ TABLE_ENCODERS: tuple[type[TableEncoder], ...] = (
     cycles.DateCycles,
     categories.HashedCategories,
     categories.CategoryIndicators,
+    longitudes.LongitudeCircle,
 )
 _TILE_VALUES = 2**17
 

@@ -9,7 +9,7 @@ import numpy as np
 from daskelm.data.categories import KnownCodes
 from daskelm.data.containers.dispatch import as_features
 from daskelm.data.containers.matrix import Features
-from daskelm.data.containers.targets import as_targets, target_columns, target_name
+from daskelm.data.containers.targets import as_targets, target_columns, target_field, target_name
 from daskelm.data.containers.texts import find_texts
 from daskelm.data.intake import Share
 from daskelm.data.reading import Reader, ReadingOptions
@@ -467,11 +467,13 @@ class Handle:
             batch=batch,
             share=reader.learned,
         )
+        field = target_field(y, features.columns.sample_dims, data.columns["y"])
+        data = data.within(field)
         task: Task = "regression"
         if self._classifies:
             task = "multilabel" if data.y_shape not in ((), (1,)) else "classification"
         names = target_name(y), target_columns(y, features.columns.sample_dims)
-        return Schema(task, data.y_shape, features.columns, *names), data
+        return Schema(task, data.y_shape, features.columns, *names, target_field=field), data
 
     def _features(self, X: Any) -> Features:
         columns, reader = self.schema_.columns, self._reader
@@ -494,7 +496,7 @@ class Handle:
         share: Share | None = None,
     ) -> AlignedData:
         schema, features = self.schema_, self._features(X)
-        y = as_targets(y, features.columns.sample_dims, schema.target_columns)
+        y = as_targets(y, features.columns.sample_dims, schema.target_columns, schema.target_field)
         data = AlignedData.of(
             features,
             y,
@@ -503,7 +505,7 @@ class Handle:
             fold=folds,
             batch=batch,
             share=share,
-        )
+        ).within(schema.target_field)
         schema.require_y_shape(data.y_shape)
         return data
 

@@ -22,7 +22,7 @@ _LONG_NAMES = {"std": "standard deviation of the error of {}", "probability": "p
 
 def cf_dataset(results: xr.Dataset, X: Any, schema: Schema) -> xr.Dataset:
     """`results` has "prediction", and perhaps "std", "probability" and ids. It stays lazy."""
-    field: Field | None = getattr(schema, "field", None)
+    field = schema.target_field
     data = results.copy() if field is None else _by_target(results, field, schema)
     sources = [] if field is None else [grid_of(field)]
     for source in [*sources, *[X] * isinstance(X, xr.Dataset)]:

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from daskelm.data.grids.field_cells import Cells
+from daskelm.features.storable import storable
 from daskelm.linalg.arrays import HostArray
 
 VARIABLE_DIM = "target"  # along which several target variables are stacked
 
 
+@storable("coordinate")
 @dataclass(frozen=True)
 class Coordinate:
     name: str
@@ -21,6 +23,7 @@ class Coordinate:
     attributes: str  # as JSON
 
 
+@storable("field")
 @dataclass(frozen=True)
 class Field:
     """Without dimensions, it is one value for each sample."""

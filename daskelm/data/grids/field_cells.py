@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from daskelm.errors import InputError
+from daskelm.features.storable import storable
 from daskelm.linalg.arrays import Floats, HostArray, Mask, spans
 
 _MOST_PATTERNS = 16
@@ -17,6 +18,13 @@ _ROUNDS = 4  # of filling the sample's own gaps
 _TILE_VALUES = 2**20
 
 
+@storable(
+    "field-cells",
+    learned=("any_cell",),
+    mean=("cell",),
+    patterns=("pattern", "cell"),
+    noise=("cell",),
+)
 @dataclass(frozen=True)
 class Cells:
     learned: Mask  # (cell,): those that ever have a value. The other arrays are of these only.

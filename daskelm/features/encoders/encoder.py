@@ -14,7 +14,9 @@ from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 
 Kind: TypeAlias = Literal["number", "date", "category"]
-Kinds: TypeAlias = Sequence[Kind] | None  # None for bare numbers, which have no gaps
+# On a grid, some numbers are longitudes, and some are cells that no encoder takes.
+Role: TypeAlias = Kind | Literal["longitude", "masked"]
+Kinds: TypeAlias = Sequence[Role] | None  # None for bare numbers, which have no gaps
 
 
 class ColumnStatistic(Protocol):
@@ -33,7 +35,7 @@ S = TypeVar("S", bound=ColumnStatistic)
 class Profile:
     """What the first scan has found out about the columns."""
 
-    kinds: Sequence[Kind]
+    kinds: Sequence[Role]
     statistics: Mapping[type, Any]
     sample: HostArray  # distinct rows, drawn by their hashes
     sample_weight: Floats  # of each row's copies together
@@ -43,7 +45,7 @@ class Profile:
         found: S = self.statistics[statistic]
         return found
 
-    def columns_of(self, *kinds: Kind) -> Integers:
+    def columns_of(self, *kinds: Role) -> Integers:
         return np.flatnonzero([kind in kinds for kind in self.kinds])
 
 

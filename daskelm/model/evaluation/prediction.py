@@ -100,10 +100,14 @@ def _from_outputs(
 
 
 def _like_y(schema: Schema) -> Labels:
-    return Labels(schema.target_name or "prediction", "target", schema.target_labels)
+    name = schema.target_name or "prediction"
+    return Labels(name, "target", schema.y_labels, field=schema.target_field)
 
 
 def _by_class(schema: Schema, name: str) -> Labels:
+    field = schema.target_field
+    if schema.classes is None and field and field.cells:  # a map of labels
+        return Labels(name, "class", schema.y_labels, True, replace(field, attributes="{}"))
     entries = schema.target_labels if schema.classes is None else schema.classes
     return Labels(name, "class", entries, is_for_sklearn=True)
 
