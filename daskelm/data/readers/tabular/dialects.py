@@ -1,9 +1,12 @@
 """How a CSV file is laid out, as DuckDB finds and then parses it."""
 
+import os
 import re
+import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 from uuid import uuid4
 
@@ -169,14 +172,21 @@ def database_with(content: bytes, piece: Piece) -> Iterator[tuple[Any, str]]:
     memory, path = MemoryFileSystem(), f"memory://{uuid4().hex}"
     memory.pipe_file(path, content)
     try:
-        with duckdb.connect(config=_OFFLINE) as database:  # type: ignore[arg-type]
-            database.register_filesystem(memory)
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            yield database, path
+        yield _database(os.getpid(), threading.get_ident()), path
     except duckdb.Error as error:
         raise InputError(_explained(str(error), piece)) from None
     finally:
         memory.rm_file(path)
+
+
+@lru_cache(maxsize=256)
+def _database(process: int, thread: int) -> Any:
+    """One for each thread, since starting one takes as long as parsing 2 MB."""
+    database = duckdb.connect(config=_OFFLINE)  # type: ignore[arg-type]
+    database.register_filesystem(MemoryFileSystem())
+    database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    database.execute("SET enable_external_file_cache = false")  # no piece is read again
+    return database
 
 
 def _explained(message: str, piece: Piece) -> str:
