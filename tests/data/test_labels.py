@@ -124,10 +124,15 @@ def test_grids_permuted_under_their_labels_give_the_same_predictions(data):
 
 
 @pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
-def test_a_store_goes_by_any_names(names, store):
+def test_a_store_and_a_given_scaling_go_by_any_names(names, store):
     x, y = pd.DataFrame(VALUES * [1, 10, 100], columns=names), TARGETS[:, 0]
-    elm().fit(x, y, store=store)
-    expected = elm().fit(x.to_numpy(), y).predict(x.to_numpy())
+    scaling = x.mean(), x.std()
+    elm(scaling=[part.iloc[::-1] for part in scaling]).fit(x, y, store=store)
+    expected = (
+        elm(scaling=[part.to_numpy() for part in scaling])
+        .fit(x.to_numpy(), y)
+        .predict(x.to_numpy())
+    )
     np.testing.assert_allclose(load(store).predict(x.iloc[:, ::-1]), expected, atol=1e-8)
     np.testing.assert_allclose(load(store).predict(pd.DataFrame(x.to_numpy())), expected, atol=1e-8)
     with pytest.raises(InputError, match="lacks"):
