@@ -1,4 +1,4 @@
-"""Worker processes beside threads, resuming a killed fit, and the graph of a huge input."""
+"""Worker processes beside threads, resuming a killed fit, writing predictions, and a huge graph."""
 
 import os
 import pickle
@@ -15,7 +15,7 @@ import pandas as pd
 import zarr
 from distributed import Client, LocalCluster
 
-from benchmarks.timing import header, row, run_sections, scratch, seconds
+from benchmarks.timing import header, measured, row, run_sections, scratch, seconds
 from daskelm import ELMRegressor
 from datasets import synthetic
 
@@ -72,6 +72,22 @@ def resume(_):
             row(whole, rest, f"{rest / whole:.0%}")
 
 
+def predict(_):
+    """The predict command, from 20,000,000 x 10 rows of Parquet, on two workers"""
+    header("output", "seconds", "client's peak, MiB", "a worker's peak, MiB")
+    with scratch() as folder, local_cluster("2GiB") as cluster, Client(cluster) as client:
+        for index in range(40):
+            x, y = synthetic.generate(500_000, 10, seed=index)
+            table = pd.DataFrame(x).add_prefix("x")
+            table.assign(id=table.index + index * len(x)).to_parquet(folder / f"rows-{index}.parquet")
+        ELMRegressor(256).fit(table, y).save(folder / "model.zarr")
+        command = [sys.executable, "-m", "daskelm", "predict", folder / "model.zarr"]
+        command += [folder / "rows-*.parquet", "--id", "id", "--scheduler", cluster.scheduler_address]
+        for name in "out.parquet", "out.zarr":
+            taken, peak = measured([*command, "--output", folder / name])
+            row(name, taken, peak, max(client.run(worker_usage).values())[0])
+
+
 def graph(_):
     """From calling fit on 10,000,000,000 x 90 lazy rows to handing over a graph"""
     header("input", "seconds", "pickled MB", "tasks")
@@ -107,6 +123,6 @@ def graph(_):
 if __name__ == "__main__":
     run_sections(
         __doc__,
-        [workers, resume, graph],
+        [workers, resume, predict, graph],
         lambda parser: parser.add_argument("--gigabytes", type=float, default=10.0),
     )

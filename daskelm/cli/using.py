@@ -1,13 +1,11 @@
 """The commands that read a stored model and leave it as it is."""
 
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from daskelm.cli.options import Computing, Data, Device, Json, Model, Overwrite, Reading
-from daskelm.data.writers.replacing import replacing
 from daskelm.errors import InputError
 
 
@@ -16,7 +14,9 @@ def predict(
     data: Data,
     reading: Reading,
     computing: Computing,
-    output: Annotated[Path, Option("--output", "-o", help="A .zarr, .parquet, .csv or .nc path.")],
+    output: Annotated[
+        str, Option("--output", "-o", help="A .zarr, .parquet, .csv or .nc path, perhaps on s3://.")
+    ],
     ids: Annotated[str | None, Option("--id", help="Columns to carry along, with commas.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     std: Annotated[bool, Option("--std", help="Add each prediction's spread.")] = False,
@@ -25,17 +25,17 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in the order of the input."""
     from daskelm.cli.arguments import open_for_prediction
-    from daskelm.cli.predictions import write
-    from daskelm.data.readers.opening import find_files
-    from daskelm.data.writers.results import SUFFIXES
+    from daskelm.data.filesystems import file_system
+    from daskelm.data.readers.listing import find_files
     from daskelm.handles.families import open_handle
 
     handle = open_handle(model, device=device)
-    if output.resolve() in {Path(file.path).resolve() for file in find_files(data)}:
+    if Path(file_system(output)[1]).resolve() in {Path(f.path).resolve() for f in find_files(data)}:
         raise InputError(f"{output} is part of the input, so it is never overwritten.")
-    with replacing(output, SUFFIXES, overwrite=overwrite) as draft:
-        rows = open_for_prediction(handle, data, reading, ids)
-        n_rows = write(_as_estimator(handle), rows, draft, proba=proba, std=std)
+    rows = open_for_prediction(handle, data, reading, ids)
+    n_rows = handle.predict_to(
+        rows["X"], output, ids=rows.get("ids"), proba=proba, std=std, overwrite=overwrite
+    )
     print(f"Wrote {n_rows:,} predictions to {output}")
 
 
@@ -118,6 +118,7 @@ def report(
 ) -> None:
     """Write a page about a model, with its plots."""
     from daskelm.cli.arguments import open_for_model
+    from daskelm.data.writers.replacing import replacing
     from daskelm.handles.families import open_handle
 
     handle = open_handle(model)
@@ -134,25 +135,12 @@ def export(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, to serve it without daskelm."""
+    from daskelm.data.writers.replacing import replacing
     from daskelm.handles.families import open_handle
 
     with replacing(output, [".onnx"], overwrite=overwrite) as draft:
         draft.write_bytes(open_handle(model).to_onnx(dtype).SerializeToString())
     print(f"Wrote {output}")
-
-
-def _as_estimator(handle: Any) -> Any:
-    """What `write` asks of an estimator."""
-
-    def predict(x: Any, return_std: bool = False) -> Any:
-        return [*handle.predict_all(x, std=True).values()] if return_std else handle.predict(x)
-
-    return SimpleNamespace(
-        _model=SimpleNamespace(schema=handle.schema_),
-        add_nodes=None,
-        predict=predict,
-        predict_proba=lambda x: handle.predict_all(x, proba=True)["probability"],
-    )
 
 
 COMMANDS = predict, score, explain, info, save, verify, report, export

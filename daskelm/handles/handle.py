@@ -29,6 +29,7 @@ from daskelm.persistence import saving
 from daskelm.store.commits import Commit
 from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
+from daskelm.store.packing import finished_store
 from daskelm.views.display import model_html
 from daskelm.views.overview import overview
 from daskelm.views.plots import Plots
@@ -172,6 +173,59 @@ class Handle:
         if std:
             functions["std"] = self._deviations()
         return {name: self._map(function, X) for name, function in functions.items()}
+
+    def predict_to(
+        self,
+        X: Data,
+        path: PathLike,
+        *,
+        ids: Any = None,
+        proba: bool = False,
+        std: bool = False,
+        overwrite: bool = False,
+    ) -> int:
+        """Write a prediction for each row, in the order of X or on its grid.
+
+        On a cluster the workers write, and no prediction passes through this process. The result
+        appears whole or not at all.
+
+        Parameters
+        ----------
+        X : array, table or xarray object
+            As in `predict`.
+        path : str or path
+            A path or an s3:// URL that ends in .parquet, .csv, .zarr or .nc.
+        ids : str, list of str or mapping, optional
+            Columns to carry along: their names in X, or values by name, with the rows of X.
+        proba, std : bool
+            As in `predict_all`.
+        overwrite : bool
+            Whether to replace an earlier result there.
+
+        Returns
+        -------
+        int
+            The number of rows.
+
+        Examples
+        --------
+        >>> import pandas as pd, tempfile, daskelm
+        >>> table = pd.DataFrame({"flight": ["A1", "B2", "C3"], "km": [300.0, 900.0, 500.0]})
+        >>> model = daskelm.ELMRegressor(4).fit(table[["km"]], [45, 100, 65])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.predict_to(table, f"{folder}/minutes.csv", ids="flight")
+        ...     list(pd.read_csv(f"{folder}/minutes.csv"))
+        3
+        ['flight', 'prediction']
+        """
+        from daskelm.data.writers.replacing import publishing
+        from daskelm.data.writers.results import with_ids
+        from daskelm.engine.writing import SUFFIXES, write_results
+
+        with publishing(path, SUFFIXES, overwrite=overwrite) as draft:
+            rows, carried = with_ids(X, ids)
+            results = self.predict_all(rows, proba=proba, std=std)
+            return write_results(results, carried, draft, X=rows, schema=self.schema_)
 
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Measure R² or, for a classifier, accuracy. The rows are streamed.
@@ -349,7 +403,7 @@ class Handle:
         Parameters
         ----------
         path : str or path
-            A folder, or an s3:// URL.
+            A folder, or an s3:// URL. A name that ends in .zip gives one file, which `load` opens.
         overwrite : bool
             Whether to replace an earlier model there.
         statistics : bool, optional
@@ -363,7 +417,10 @@ class Handle:
                 'Save to another path; after load(mode="r+"), updates are saved as they happen.'
             )
         light = self._shareable(statistics)
-        saving.create(root, lambda _: light, self._description(self._reader), overwrite=overwrite)
+        with finished_store(root, overwrite=overwrite) as folder:
+            saving.create(
+                folder, lambda _: light, self._description(self._reader), overwrite=overwrite
+            )
 
     # The protocols of scikit-learn, pickle and Jupyter.
 

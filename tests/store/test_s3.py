@@ -4,16 +4,21 @@ import logging
 import pickle
 import signal
 import threading
+from uuid import uuid4
 
 import cloudpickle
 import dask
+import dask.array as da
+import dask.dataframe as dd
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 
 from daskelm import ELMRegressor, load, read, verify
 from daskelm.errors import ConflictError, DamagedStoreError, InputError, StoreExistsError
 from daskelm.store.folders import folder_at
+from tests.engine.test_writing import read_back
 from tests.helpers import assert_is_ridge, regression, shop
 from tests.store.s3_servers import KEY, SECRET, Proxy, minio, moto
 
@@ -68,6 +73,8 @@ def test_the_commit_is_a_conditional_write(s3):
     folder.create("key", b"first")
     with pytest.raises(FileExistsError):
         folder.create("key", b"second")
+    folder.copy_from(folder, "key", "copy")
+    assert folder.read("copy").tobytes() == b"first"
     with pytest.raises(StoreExistsError, match="never overwritten"):
         ELMRegressor(5).fit(*regression(), store="s3://bucket/race", overwrite=True)
     first = ELMRegressor(10).fit(*regression(), store="s3://bucket/rivals.zarr")
@@ -132,6 +139,7 @@ def test_a_configured_secret_stays_out_of_task_graphs(s3, tmp_path, monkeypatch,
     with dask.config.set(scheduler=scheduler):
         rows = read(f"s3://bucket/{name}", "y")
         model = ELMRegressor(9).fit(*rows, store=f"s3://bucket/secret-{name}").add_nodes(1)
+        model.predict_to(rows[0], f"s3://bucket/secret-{name}.nc")
     assert sent
     assert SECRET.encode() not in b"".join([*sent, pickle.dumps(model)])
 
@@ -162,7 +170,39 @@ def test_data_on_s3_and_workers_that_write_there(s3, daskelm, name):
     workers = "--workers 2" * (name == "a.parquet")
     daskelm(f"fit s3://bucket/{name} --target y --model s3://bucket/m-{name} --nodes 9 {workers}")
     expected = ELMRegressor(9).fit(*read(name, "y")).predict(table)
-    np.testing.assert_allclose(load(f"s3://bucket/m-{name}").predict(table), expected)
+    daskelm(
+        f"predict s3://bucket/m-{name} s3://bucket/{name} -o s3://bucket/p-{name}.csv {workers}"
+    )
+    np.testing.assert_allclose(pd.read_csv(f"s3://bucket/p-{name}.csv")["prediction"], expected)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "zarr", "nc"])
+def test_predictions_appear_on_s3_whole_or_not_at_all(s3, tmp_path, suffix):
+    (x, y), url = regression(), f"s3://bucket/{suffix}/out.{suffix}"
+    model, broken = ELMRegressor(9).fit(x, y), np.r_[x, x[:1] * np.nan]
+
+    def written():
+        assert s3.ls(f"bucket/{suffix}") == [url.removeprefix("s3://")]
+        s3.get(url, str(copy := tmp_path / f"{uuid4().hex}.{suffix}"), recursive=True)
+        return read_back(copy)["prediction"]
+
+    with pytest.raises(InputError, match="NaN"):
+        model.predict_to(da.from_array(broken, (100, -1)), url)
+    assert not s3.find(f"bucket/{suffix}")
+    model.predict_to(da.from_array(x, (100, -1)), url)
+    with pytest.raises(StoreExistsError):
+        model.predict_to(x, url)
+    with pytest.raises(InputError, match="NaN"):
+        model.predict_to(da.from_array(broken, (100, -1)), url, overwrite=True)
+    np.testing.assert_allclose(written(), model.predict(x))
+    model.predict_to(dd.from_array(x[:250], 100), url, overwrite=True)
+    np.testing.assert_allclose(written(), model.predict(x[:250]))
+
+
+def test_a_zip_file_on_s3(s3):
+    x, y = regression()
+    ELMRegressor(9).fit(x, y).save("s3://bucket/model.zip")
+    assert_is_ridge(load("s3://bucket/model.zip").remove_nodes([0]), x, y)
 
 
 @pytest.mark.parametrize("url", [f"s3://key:{SECRET}@bucket/m", f"s3://bucket/m?secret={SECRET}"])

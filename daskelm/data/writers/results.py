@@ -1,126 +1,101 @@
-"""Predictions as Zarr, NetCDF, Parquet or CSV."""
+"""Predictions and the ids of their rows as one dataset, whatever containers they come in."""
 
-import re
-from collections.abc import Iterable
-from contextlib import ExitStack
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import xarray as xr
 
-from daskelm.data.writers.replacing import MARK
+from daskelm.data.containers.queries import as_dask_frames, as_pandas
+from daskelm.data.containers.recognition import is_dask, is_dask_frame, is_instance, is_query
+from daskelm.data.schema import Schema
 from daskelm.errors import InputError
 
-SUFFIXES = (".zarr", ".parquet", ".csv", ".nc")
-_CHUNK_VALUES = 2**20
-_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
-# Lazy and whole, or else in runs along the first dimension, each in memory.
-Results = xr.Dataset | Iterable[xr.Dataset]
-
-
-def require_writable(name: str, path: Path) -> None:
-    """Both formats would take a slash for a group, and NetCDF has rules of its own."""
-    pattern = {".zarr": r"[^/]+", ".nc": r"\w([^/]*[^/\s])?"}.get(path.suffix.lower())
-    if pattern and (name == "row" or not re.fullmatch(pattern, name)):
-        raise InputError(f"A {path.suffix} file cannot hold {name!r}. Write .csv or .parquet.")
-
-
-def write_arrays(results: Results, path: Path) -> None:
-    if isinstance(results, xr.Dataset):
-        whole = _portable(results)
-    else:
-        store = path.with_suffix(".zarr") if path.suffix.lower() == ".nc" else path
-        for index, run in enumerate(map(_portable, results)):
-            if index:
-                run.drop_vars(run.coords).to_zarr(store, append_dim="row", consolidated=False)
-            else:
-                run.to_zarr(store, encoding=_row_chunks(run), consolidated=False)
-        if store == path:
-            return
-        whole = _portable(xr.open_zarr(store, consolidated=False))
-    if path.suffix.lower() == ".nc":
-        whole.to_netcdf(path, engine="netcdf4")
-    else:  # one task must own each Zarr chunk, or their writes would overwrite each other
-        even = {dim: max(sizes) for dim, sizes in whole.unify_chunks().chunksizes.items()}
-        whole.chunk(even).to_zarr(path, consolidated=False)
+def with_ids(X: Any, ids: Any) -> tuple[Any, Any]:
+    """X and the columns to carry along, such that one reading of the rows gives them all."""
+    if is_query(X):
+        X = as_dask_frames({"x": X})["x"]
+    if not isinstance(ids, str | list | tuple):
+        return X, {} if ids is None else ids
+    names = [*dict.fromkeys([ids] if isinstance(ids, str) else ids)]
+    if hasattr(type(X), "to_pandas") and not isinstance(X, xr.Dataset | xr.DataArray):
+        X = as_pandas(X)
+    known = X.variables if isinstance(X, xr.Dataset) else getattr(X, "columns", ())
+    if strays := [name for name in names if name not in known]:
+        raise InputError(f"X has no column {strays[0]!r} to carry along as an id.")
+    return X, {name: X[name] for name in names}
 
 
-def write_table(runs: Iterable[xr.Dataset], path: Path) -> None:
-    from pyarrow.csv import CSVWriter
-    from pyarrow.parquet import ParquetWriter
-
-    is_csv = path.suffix.lower() == ".csv"
-    with ExitStack() as stack:
-        writer = schema = None
-        for table in map(_as_table, runs):
-            table = _safe_for_spreadsheets(table) if is_csv else table
-            if writer is None:
-                schema = table.schema
-                writer = stack.enter_context((CSVWriter if is_csv else ParquetWriter)(path, schema))
-            writer.write_table(table.cast(schema))
+def row_dims(results: xr.Dataset) -> list[Any]:
+    """Those along which a table of the results has a row for each entry."""
+    return [dim for dim in results["prediction"].dims if dim != "target"]
 
 
-def _portable(results: xr.Dataset) -> xr.Dataset:
-    """Text gets a type of any length, and nothing keeps the chunks or packing of its source."""
-    results = results.copy().assign_attrs(MARK)
-    for name, variable in [*results.variables.items()]:
-        variable.encoding = {
-            k: v for k, v in variable.encoding.items() if k in ("units", "calendar")
-        }
-        if variable.dtype.kind in "UO" and name in results.data_vars:
-            text = results[name].astype(object).fillna("")
-            results[name] = text.astype(np.dtypes.StringDType())
-        elif variable.dtype.kind == "U":
-            results[name] = variable.astype(object)
-        elif variable.dtype.kind in "mM" and (name in results.data_vars or not variable.encoding):
-            since = " since 1970-01-01" * (variable.dtype.kind == "M")
-            variable.encoding = {"units": f"microseconds{since}", "dtype": "int64"}
-    return results
+@dataclass(frozen=True)
+class Layout:
+    schema: Schema
+    results: tuple[str, ...]  # "prediction", and perhaps "probability" and "std"
+    ids: tuple[Any, ...]
+
+    def __post_init__(self) -> None:
+        taken = {*self.results, *["target"] * bool(self.schema.y_shape)}
+        for name in self.ids:
+            if name in taken or (name == "class" and "probability" in taken):
+                raise InputError(f"The id column {name!r} has the name of a result. Rename it.")
+
+    def dataset(self, *columns: Any) -> xr.Dataset:
+        """From the results and then the ids."""
+        given = dict(zip([*self.results, *self.ids], columns, strict=True))
+        _require_same_rows(given["prediction"], {name: given[name] for name in self.ids})
+        order = *self.ids, *self.results
+        dataset = xr.Dataset({str(name): self._labelled(name, given[name]) for name in order})
+        # CSV gives every number as a float, but a class 3 is not to come back as 3.0.
+        if (classes := self.schema.classes) is not None and classes.dtype.kind == "f":
+            if "class" in dataset.coords:
+                dataset["class"] = classes.astype(np.int64)
+            if not hasattr(given["prediction"], "dims"):  # on a grid, NaN marks masked cells
+                dataset["prediction"] = dataset["prediction"].astype(np.int64)
+        return dataset
+
+    def _labelled(self, name: str, values: Any) -> xr.DataArray:
+        if isinstance(values, xr.DataArray):
+            return values
+        array = xr.DataArray(values if is_dask(values) else _plain(values))
+        if name in self.ids and array.ndim != 1:
+            raise InputError(f"The id {name!r} has shape {array.shape}, but needs one entry a row.")
+        if array.ndim == 1:
+            return array.rename(dim_0="row")
+        axis, entries = "class" if name == "probability" else "target", self.schema.classes
+        if axis == "target" or entries is None:
+            entries = self.schema.target_labels
+        return array.rename(dim_0="row", dim_1=axis).assign_coords({axis: entries})
 
 
-def _row_chunks(run: xr.Dataset) -> dict[Any, Any]:
-    shapes = {name: variable.shape[1:] for name, variable in run.data_vars.items()}
-    return {
-        name: run[name].encoding
-        | {"chunks": (_CHUNK_VALUES // 8 // int(np.prod(rest)) or 1, *rest)}
-        for name, rest in shapes.items()
-    }
-
-
-def _as_table(run: xr.Dataset) -> pa.Table:
-    """Coordinates first, and then a column for each result, or for each of its classes."""
-    dims = [dim for dim in run["prediction"].dims if dim != "target"]
-    sizes = {dim: run.sizes[dim] for dim in dims}
-    columns = {}
-    for name in [*(c for c in run.coords if {*run[c].dims} <= {*dims}), *run.data_vars]:
-        variable = run[name].variable
-        if extra := [dim for dim in variable.dims if dim not in dims]:
-            for place, entry in enumerate(run[extra[0]].values):
-                columns[f"{name}_{entry}"] = variable[{extra[0]: place}].set_dims(sizes)
+def _require_same_rows(prediction: Any, ids: Mapping[str, Any]) -> None:
+    for name, values in ids.items():
+        if is_instance(values, "pandas", "Series") and hasattr(prediction, "index"):
+            is_same = values.index.equals(prediction.index)
+        elif isinstance(values, xr.DataArray):
+            shared = {*values.indexes} & {*getattr(prediction, "indexes", ())}
+            is_same = all(values.indexes[dim].equals(prediction.indexes[dim]) for dim in shared)
         else:
-            columns[str(name)] = variable.set_dims(sizes)
-    return pa.table({name: _as_column(v.values.ravel()) for name, v in columns.items()})
+            is_same = not is_dask_frame(values) and len(values) == len(prediction)
+        if not is_same:
+            raise unpaired(name)
 
 
-def _as_column(values: Any) -> Any:
-    if values.dtype != object:
-        return pa.array(values, from_pandas=True)
-    present = ~np.asarray(xr.DataArray(values).isnull())
-    return pa.array(values.astype(str), pa.string(), mask=~present)
+def unpaired(name: str) -> InputError:
+    return InputError(
+        f"The id {name!r} does not have the rows of X, in their order. Put it into X, and pass its "
+        "name."
+    )
 
 
-def _safe_for_spreadsheets(table: pa.Table) -> pa.Table:
-    """A leading apostrophe keeps text that starts like a formula from being run as one."""
-
-    def guarded(cells: Any) -> Any:
-        if not pa.types.is_string(cells.type):
-            return cells
-        marked = pc.replace_substring_regex(cells, r"^(\s*[=+\-@]|[\t\r])", r"'\1")
-        return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, marked)
-
-    names = guarded(pa.array(table.column_names)).to_pylist()
-    return pa.table([guarded(column) for column in table.columns], names)
+def _plain(values: Any) -> Any:
+    if not is_instance(values, "pandas", "Series"):
+        return np.asarray(values)
+    if getattr(values.dtype, "tz", None):
+        values = values.astype("string")  # which alone keeps the zone in every format
+    return values.to_numpy(object if values.dtype.kind in "iub" and values.hasnans else None)
