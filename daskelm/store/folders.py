@@ -118,7 +118,7 @@ class LocalFolder(Folder):
             return content[: file.readinto(content.data)]
 
     def write(self, key: str, *contents: bytes | memoryview) -> None:
-        (self.path / key).parent.mkdir(parents=True, exist_ok=True)
+        self._make_folder_for(key)
         with (self.path / key).open("wb") as file:
             file.writelines(contents)
             file.flush()
@@ -126,7 +126,7 @@ class LocalFolder(Folder):
 
     def copy_from(self, source: Folder, source_key: str, key: str) -> None:
         if isinstance(source, LocalFolder):
-            (self.path / key).parent.mkdir(parents=True, exist_ok=True)
+            self._make_folder_for(key)
             with suppress(FileNotFoundError):  # a retried task must not write through its own link
                 (self.path / key).unlink()
             with suppress(OSError):  # as between file systems, or for another user's file
@@ -135,6 +135,7 @@ class LocalFolder(Folder):
 
     def create(self, key: str, content: bytes) -> None:
         draft, parent = f"{key}.{uuid4().hex}.partial", key.rpartition("/")[0] or "."
+        self.path.mkdir(parents=True, exist_ok=True)
         try:
             self.write(draft, content)
             _flush_drive(self.path / draft)
@@ -187,6 +188,15 @@ class LocalFolder(Folder):
 
     def is_file(self) -> bool:
         return self.path.is_file()
+
+    def _make_folder_for(self, key: str) -> None:
+        """Only `create` makes the root, or a worker would write a store to a disk of its own."""
+        if not self.path.is_dir():
+            raise StoreError(
+                f"{self} is gone, or a worker cannot see it. On a cluster, it must be on a shared "
+                "disk or S3."
+            )
+        (self.path / key).parent.mkdir(parents=True, exist_ok=True)
 
 
 @dataclass(frozen=True)

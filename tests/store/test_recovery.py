@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from daskelm import ELMRegressor, load, verify
-from daskelm.errors import ConflictError, DamagedStoreError, InputError
+from daskelm.errors import ConflictError, DamagedStoreError, InputError, StoreError
 from daskelm.store import documents
 from daskelm.store.folders import LocalFolder
 from tests.helpers import assert_is_ridge, files_of, regression
@@ -132,6 +132,16 @@ def test_a_full_disk_is_freed_of_every_attempt_s_checkpoints(store, monkeypatch,
     assert ({*store.glob("rows/*")}, [*store.glob("checkpoints/0*")]) == (before, [])
     assert_is_ridge(model.forget(X[:9], Y[:9]), X[9:], Y[9:])
     verify(store)
+
+
+def test_a_worker_that_lacks_the_mount_does_not_write_elsewhere(store):
+    def unmount(block):
+        shutil.rmtree(store, ignore_errors=True)
+        return block
+
+    with pytest.raises(StoreError, match="shared disk or S3"):
+        ELMRegressor(10).fit(da.from_array(X).map_blocks(unmount, meta=X[:0]), Y, store=store)
+    assert not store.exists()
 
 
 def test_a_reader_that_was_overtaken_is_told_so_and_damage_is_still_damage(store):

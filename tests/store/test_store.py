@@ -150,7 +150,7 @@ def test_a_store_can_be_moved_and_outlives_a_change_of_directory(tmp_path, monke
 @pytest.mark.parametrize("can_link", [True, False])
 def test_a_copied_file_outlives_its_source_and_may_be_copied_again(tmp_path, monkeypatch, can_link):
     source, target = folder_at(tmp_path / "a"), folder_at(tmp_path / "b")
-    source.write("x/c", b"rows")
+    source.create("x/c", b"rows"), target.create("zarr.json", b"")
     if not can_link:
         monkeypatch.setattr(os, "link", lambda *_: os.rmdir(tmp_path))  # an OSError
     for _ in range(2):
