@@ -12,6 +12,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 from daskelm.data.containers.chunking import PART_BYTES
 from daskelm.data.rows import Rows
 from daskelm.data.source import Part, Source
+from daskelm.engine.allocator import reuse_freed_memory
 from daskelm.engine.progress import Advance
 from daskelm.linalg.arrays import HostArray
 from daskelm.linalg.threads import one_blas_thread
@@ -152,6 +153,7 @@ class _Leaf:
             if self.advance:
                 self.advance(n_rows)
 
+        reuse_freed_memory()
         with one_blas_thread():
             return job.run(chunks_of(self.share, blocks, advance)), sum(counts)
 

@@ -12,6 +12,7 @@ from daskelm.data.containers.chunking import PART_BYTES, as_dask, has_length, mo
 from daskelm.data.containers.matrix import Check, Features, Labels
 from daskelm.data.containers.recognition import Container, is_dask, is_on_disk
 from daskelm.data.grids.field import Field
+from daskelm.engine.allocator import reuse_freed_memory
 from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.threads import map_in_threads, one_blas_thread, thread_count
 
@@ -146,5 +147,6 @@ def _apply_to_chunk(x: HostArray, checked: _Checked) -> HostArray:
 
 
 def _call(function: Callable[..., HostArray], *arguments: Any) -> HostArray:
+    reuse_freed_memory()
     with one_blas_thread():
         return function(*arguments)

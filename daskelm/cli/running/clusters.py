@@ -13,8 +13,6 @@ from daskelm.cli.options import Computing
 from daskelm.engine.watching import watching
 from daskelm.errors import InputError
 
-# Dask's default has workers return each freed tile to the system, and fault the next one in.
-_REUSE_MEMORY = {"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}
 
 
 @contextmanager
@@ -40,7 +38,6 @@ def running_on(options: Computing) -> Iterator[Any]:
             if queue:
                 target = stack.enter_context(queue.cluster(limit))
             else:
-                stack.enter_context(dask.config.set(_REUSE_MEMORY))
                 target = stack.enter_context(_local(fewest, most, limit))
             target.scale(most) if fewest == most else target.adapt(minimum=fewest, maximum=most)
         client = stack.enter_context(Client(target))
