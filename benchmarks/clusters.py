@@ -15,7 +15,7 @@ import pandas as pd
 import zarr
 from distributed import Client, LocalCluster
 
-from benchmarks.timing import header, measured, row, run_sections, scratch, seconds
+from benchmarks.timing import header, measured, race, row, run_sections, scratch, seconds
 from daskelm import ELMRegressor
 from datasets import synthetic
 
@@ -45,6 +45,35 @@ def workers(options):
             taken, _ = seconds(fit)
             peaks, spilled = zip(*client.run(worker_usage).values(), strict=True)
     row(options.gigabytes, threaded, taken, f"{threaded / taken:.0%}", max(peaks), sum(spilled))
+
+
+def overheads(_):
+    """A fit of random nodes to 800,000 x 90 rows, as a multiple of a plainer path's time"""
+    header("nodes", "Dask array / NumPy", "Client / threads, Zarr", "Client / threads, Dask array")
+    with (
+        scratch() as folder,
+        Client(dashboard_address="127.0.0.1:0", set_as_default=False) as client,
+    ):
+        group = synthetic.write(folder / "data.zarr", 800_000)
+        on_disk, in_memory = (group["X"], group["y"]), (group["X"][:], group["y"][:])
+        lazy = [da.from_zarr(array) for array in on_disk]
+        cases = {
+            "NumPy": (in_memory, "threads"),
+            "chunked": ([da.from_array(a, (50_000, *a.shape[1:])) for a in in_memory], "threads"),
+            "Zarr": (on_disk, "threads"),
+            "Zarr, Client": (on_disk, client),
+            "Dask": (lazy, "threads"),
+            "Dask, Client": (lazy, client),
+        }
+
+        def fit(n_nodes, rows, scheduler):
+            with dask.config.set(scheduler=scheduler):
+                ELMRegressor(n_nodes, init="random").fit(*rows)
+
+        for n_nodes in 256, 1024:
+            best = race({name: partial(fit, n_nodes, *case) for name, case in cases.items()})
+            taken = [time for time, _ in best.values()]
+            row(n_nodes, *(taken[i + 1] / taken[i] for i in (0, 2, 4)))
 
 
 def resume(_):
@@ -79,10 +108,18 @@ def predict(_):
         for index in range(40):
             x, y = synthetic.generate(500_000, 10, seed=index)
             table = pd.DataFrame(x).add_prefix("x")
-            table.assign(id=table.index + index * len(x)).to_parquet(folder / f"rows-{index}.parquet")
+            table.assign(id=table.index + index * len(x)).to_parquet(
+                folder / f"rows-{index}.parquet"
+            )
         ELMRegressor(256).fit(table, y).save(folder / "model.zarr")
         command = [sys.executable, "-m", "daskelm", "predict", folder / "model.zarr"]
-        command += [folder / "rows-*.parquet", "--id", "id", "--scheduler", cluster.scheduler_address]
+        command += [
+            folder / "rows-*.parquet",
+            "--id",
+            "id",
+            "--scheduler",
+            cluster.scheduler_address,
+        ]
         for name in "out.parquet", "out.zarr":
             taken, peak = measured([*command, "--output", folder / name])
             row(name, taken, peak, max(client.run(worker_usage).values())[0])
@@ -123,6 +160,6 @@ def graph(_):
 if __name__ == "__main__":
     run_sections(
         __doc__,
-        [workers, resume, predict, graph],
+        [workers, overheads, resume, predict, graph],
         lambda parser: parser.add_argument("--gigabytes", type=float, default=10.0),
     )

@@ -1,4 +1,4 @@
-"""Peak resident memory of the fit command, at 1024 nodes."""
+"""Peak resident memory of a fit, at 1024 nodes."""
 
 import sys
 from pathlib import Path
@@ -19,6 +19,18 @@ def fit(options):
                 row(n_rows, size, keep, *measured(command))
 
 
+def dask_array(_):
+    """Peak memory of a fit to a generated Dask array, in chunks of 50,000 x 90"""
+    header("rows", "seconds", "peak, MiB")
+    for n_rows in 600_000, 6_000_000:
+        program = (
+            "import daskelm, dask.array as da;"
+            f"x = da.random.default_rng(0).normal(size=({n_rows}, 90), chunks=(50_000, 90));"
+            "daskelm.ELMRegressor(init='random').fit(x, da.sin(x[:, 0]) + x[:, 1] * x[:, 2])"
+        )
+        row(n_rows, *measured([sys.executable, "-c", program]))
+
+
 def _options(parser):
     parser.add_argument("--inputs", type=int, default=90)
     parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
@@ -26,4 +38,4 @@ def _options(parser):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [fit], _options)
+    run_sections(__doc__, [fit, dask_array], _options)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate, pairwise
 from typing import Any, Protocol
@@ -51,11 +50,6 @@ class Source:
     def only(self, indices: Collection[int]) -> "Source":
         ordered = tuple(sorted(indices))
         return replace(self, parts=tuple(self.parts[i] for i in ordered), indices=ordered)
-
-    @cached_property
-    def held_row_bytes(self) -> int:
-        """What Dask holds in memory for each row of a task."""
-        return sum(map(row_bytes, self.collections))
 
     @property
     def n_rows(self) -> int | None:

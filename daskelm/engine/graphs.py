@@ -1,18 +1,19 @@
 """The graphs of a pass: a few tasks each walk many parts, and a tree merges their results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, Protocol, TypeAlias, TypeVar
 from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
 
-from daskelm.data.containers.chunking import PART_BYTES
+from daskelm.data.containers.chunking import PART_BYTES, row_bytes
 from daskelm.data.rows import Rows
 from daskelm.data.source import Part, Source
 from daskelm.engine.allocator import reuse_freed_memory
+from daskelm.engine.inlining import Fetch, fetches
 from daskelm.engine.progress import Advance
 from daskelm.linalg.arrays import HostArray
 from daskelm.linalg.threads import one_blas_thread
@@ -68,11 +69,21 @@ def graphs_for(
 ) -> Iterator[Graph]:
     parts = iter(source.numbered())
     while some := list(islice(parts, max(_GRAPH_PARTS, 16 * n_threads))):
-        yield _graph(job, source, _share_out(source, some, effort, n_threads), advance)
+        wanted = [part.chunk_keys for _, part in some]
+        tasks = _source_graph(source, [key for keys in wanted for key in keys])
+        # With fewer parts than threads, their chunks are the only work to spread.
+        found = fetches(tasks, wanted) if len(some) >= n_threads else [*map(Fetch, wanted)]
+        by_index = {index: fetch for (index, _), fetch in zip(some, found, strict=True)}
+        sizes = {array.name: row_bytes(array) for array in source.collections}
+        held = [
+            sum(sizes[k[0]] for k in fetch.keys if k not in fetch.tasks and not _is_data(tasks, k))
+            for fetch in found
+        ]
+        yield _graph(job, tasks, _share_out(some, held, effort, n_threads), by_index, advance)
 
 
 def chunks_of(
-    share: Share, blocks: Sequence[HostArray], advance: Advance | None
+    share: Share, blocks: Iterable[HostArray], advance: Advance | None
 ) -> Iterator[Chunk]:
     remaining = iter(blocks)
     for index, part in share:
@@ -81,7 +92,9 @@ def chunks_of(
             advance(chunk.n_read if part.n_rows is None else part.n_rows)
 
 
-def _share_out(source: Source, parts: Share, effort: Effort, n_threads: int) -> list[Share]:
+def _share_out(
+    parts: Share, held_row_bytes: Sequence[int], effort: Effort, n_threads: int
+) -> list[Share]:
     """Consecutive parts for each task: equal rows, and few Dask chunks held at once."""
     if any(part.n_rows is None for _, part in parts):
         return [[chunk] for chunk in parts]
@@ -93,29 +106,38 @@ def _share_out(source: Source, parts: Share, effort: Effort, n_threads: int) -> 
     most_held = max(PART_BYTES, effort.result_bytes)
     tasks: list[Share] = []
     done, held, current = 0, 0, -1
-    for index, part in parts:
+    for (index, part), size in zip(parts, held_row_bytes, strict=True):
         rows = part.n_rows or 0
-        held += rows * source.held_row_bytes
+        held += rows * size
         slot = int((done + rows / 2) / quota)
         if slot != current or held > most_held:
             tasks.append([])
-            held, current = rows * source.held_row_bytes, slot
+            held, current = rows * size, slot
         tasks[-1].append((index, part))
         done += rows
     return tasks
 
 
-def _graph(job: Job[R], source: Source, shares: Sequence[Share], advance: Advance | None) -> Graph:
+def _graph(
+    job: Job[R],
+    tasks: dict[Any, Any],
+    shares: Sequence[Share],
+    by_index: Mapping[int, Fetch],
+    advance: Advance | None,
+) -> Graph:
     token = uuid4().hex
-    tasks = _source_graph(source, [k for s in shares for _, part in s for k in part.chunk_keys])
+    inlined = {key for fetch in by_index.values() for key in fetch.tasks}
+    tasks = {key: task for key, task in tasks.items() if key not in inlined}
     job_key = f"job-{token}"
     # The weights are here once, and the scheduler can send them again if a worker dies.
     tasks[job_key] = DataNode(job_key, job)
     name = type(getattr(job, "job", job)).__name__.lower()
     leaves = {f"{name}-{token}-{i}": share for i, share in enumerate(shares)}
     for key, share in leaves.items():
-        blocks = [TaskRef(chunk) for _, part in share for chunk in part.chunk_keys]
-        tasks[key] = Task(key, _Leaf(share, advance), TaskRef(job_key), *blocks)
+        own = [by_index[index] for index, _ in share]
+        inputs = [*dict.fromkeys(name for fetch in own for name in fetch.inputs)]
+        leaf = _Leaf(share, own, inputs, advance)
+        tasks[key] = Task(key, leaf, TaskRef(job_key), *map(TaskRef, inputs))
 
     def merge(keys: Sequence[str]) -> str:
         if len(keys) == 1:
@@ -140,12 +162,21 @@ def _source_graph(source: Source, keys: list[Any]) -> dict[Any, Any]:
     return dict(source.collections[0].__dask_optimize__(graphs, keys))
 
 
+def _is_data(tasks: Mapping[Any, Any], key: Any) -> bool:
+    """Such a chunk is in memory whether or not a task holds it."""
+    return isinstance(tasks.get(key), DataNode)
+
+
 @dataclass(frozen=True)
 class _Leaf:
     share: Share
+    fetches: Sequence[Fetch]
+    inputs: Sequence[Any]
     advance: Advance | None
 
-    def __call__(self, job: Job[R], *blocks: HostArray) -> tuple[R, int]:
+    def __call__(self, job: Job[R], *values: Any) -> tuple[R, int]:
+        provided = dict(zip(self.inputs, values, strict=True))
+        blocks = chain.from_iterable(fetch.chunks(provided) for fetch in self.fetches)
         counts: list[int] = []
 
         def advance(n_rows: int) -> None:

@@ -219,10 +219,11 @@ class S3Folder(Folder):
             self.system.pipe_file(path, b"".join(contents))
 
     def copy_from(self, source: Folder, source_key: str, key: str) -> None:
-        if not isinstance(source, S3Folder):
-            return super().copy_from(source, source_key, key)
-        with self._at(key) as path:  # within the server
-            self.system.cp_file(f"{source.path}/{source_key}", path)
+        if isinstance(source, S3Folder):
+            with self._at(key) as path:  # within the server
+                self.system.cp_file(f"{source.path}/{source_key}", path)
+        else:
+            super().copy_from(source, source_key, key)
 
     def create(self, key: str, content: bytes) -> None:
         for pause in (*_S3_RETRY_SECONDS, None):

@@ -14,7 +14,6 @@ from daskelm.engine.watching import watching
 from daskelm.errors import InputError
 
 
-
 @contextmanager
 def running_on(options: Computing) -> Iterator[Any]:
     """Gives the client, or None for threads."""
