@@ -60,7 +60,7 @@ def open_as(make: Callable[[str, dict[str, Any]], H], path: PathLike, mode: str,
     if isinstance(root := folder_at(path), Archive) and writes:
         root.refuse_change()
     stored = saving.open_latest(root, backend_for(device))
-    handle = make(stored.estimator["class"], parameters.decoded(stored.estimator["parameters"]))
+    handle = make(stored.estimator["class"], parameters.decoded(stored.parameters()))
     if hasattr(handle, "device"):
         handle.device = device
     return handle._resume(stored, writes=writes)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+_MOST_LISTED = 1000  # of an array's entries, in a manifest
 _TUPLES = "scaling", "init", "hidden_layer_sizes"
 
 
@@ -25,7 +26,9 @@ def decoded(record: Mapping[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, np.generic | np.ndarray) and np.size(value) <= 100_000:
+    if isinstance(value, np.ndarray) and value.size > _MOST_LISTED and value.dtype.kind in "biuf":
+        return value  # which the store writes as an array
+    if isinstance(value, np.generic | np.ndarray):
         return _plain(value.tolist())
     if isinstance(value, Real):
         return value

@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from daskelm.errors import DamagedStoreError, StaleModelError
 from daskelm.linalg.backends.backend import Backend
 from daskelm.model.predictor import Predictor
@@ -41,6 +43,10 @@ class Stored:
         """The estimator's class, parameters and reading options."""
         content = self.commit.content
         return migration.estimator(content) if self.commit.format == 1 else {**content["estimator"]}
+
+    def parameters(self) -> dict[str, Any]:
+        """The estimator's, with their large arrays read."""
+        return dict(_with_arrays_read(self.estimator["parameters"], self.commit.root))
 
     def update(self, operation: Callable[[Any, Writer], Predictor]) -> "Stored":
         """An operation that gives back the very same model commits nothing."""
@@ -93,5 +99,24 @@ def _commit(
 ) -> Stored:
     recorder = Recorder(transaction.writer, earlier)
     model, content = FORMATS[model.kind].write(model, recorder)
+    estimator = _with_arrays_written(estimator, recorder.writer)
     content |= {"kind": model.kind, "estimator": estimator, "values": recorder.values}
     return Stored(model, transaction.commit(content, items_in(content, recorder.writer.root)))
+
+
+def _with_arrays_written(value: Any, writer: Writer) -> Any:
+    """Later commits name the same items, since they carry the record over."""
+    if isinstance(value, np.ndarray):
+        dims = tuple(f"axis_{axis}" for axis in range(value.ndim))
+        return {"stored": writer.write("schema", {"parameter": (dims, value)}).to_json()}
+    if isinstance(value, dict):
+        return {key: _with_arrays_written(part, writer) for key, part in value.items()}
+    return [_with_arrays_written(v, writer) for v in value] if isinstance(value, list) else value
+
+
+def _with_arrays_read(value: Any, root: Folder) -> Any:
+    if isinstance(value, dict) and "stored" in value:
+        return Item.from_json(root, value["stored"]).read_all()["parameter"]
+    if isinstance(value, dict):
+        return {key: _with_arrays_read(part, root) for key, part in value.items()}
+    return [_with_arrays_read(part, root) for part in value] if isinstance(value, list) else value
