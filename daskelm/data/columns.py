@@ -7,11 +7,13 @@ from typing import Any, TypedDict
 import numpy as np
 
 from daskelm.data.categories import codes_among, hashed, spelling, spellings
+from daskelm.data.recording import record
 from daskelm.errors import InputError
 from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import Floats, HostArray
 
 MAX_COLUMNS = 1_000_000
+_FEW_CATEGORIES = 2048
 _NUMBER_CONTENTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta"}
 
 
@@ -221,7 +223,15 @@ def _hashed(column: Any, label: str, fitting: bool, known: Floats | None) -> Flo
         codes = hashed(texts)
     else:
         codes = codes_among(known, texts, np.bincount(places + 1, minlength=len(texts) + 1)[1:])
+    if 2 * len(codes) <= max(len(places), _FEW_CATEGORIES):  # else they are likely ids
+        record(codes, as_given(distinct, texts))
     return np.asarray(np.append(codes, np.nan)[places])
+
+
+def as_given(values: Any, texts: HostArray) -> HostArray:
+    """Text as it came, and the spelling of any other value."""
+    pairs = zip(np.asarray(values, object).tolist(), texts.tolist(), strict=True)
+    return np.array([value if isinstance(value, str) else text for value, text in pairs], object)
 
 
 def _require_not_numbers(texts: HostArray, label: str) -> None:

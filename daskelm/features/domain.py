@@ -1,6 +1,6 @@
 """The values that a model's rows have covered: each number's range, and the categories."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from daskelm.features.encoders.categories import (
 from daskelm.features.encoders.moments import Extent
 from daskelm.features.encoders.scaling import Scaling, varies
 from daskelm.features.storable import storable
+from daskelm.features.vocabulary import Vocabulary
 from daskelm.linalg.arrays import Floats, HostArray, Mask, spans
 from daskelm.linalg.sparse import SparseRows
 
@@ -27,6 +28,7 @@ class Domain:
     high: Floats
     counted: tuple[int, ...] = ()  # the columns whose categories are all known
     tallies: tuple[CategoryTally, ...] = ()
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     @classmethod
     def of(cls, scaling: Scaling, extent: Extent, counts: CategoryCounts) -> Self:
@@ -55,13 +57,13 @@ class Domain:
 
     def without_rows(self) -> "Domain":
         """The same ranges and counted columns, with no category seen."""
-        nothing = CategoryTally(np.empty(0), np.empty(0, np.int64))
-        return replace(self, tallies=(nothing,) * len(self.counted))
+        nothing = (CategoryTally.empty(),) * len(self.counted)
+        return replace(self, tallies=nothing, vocabulary=Vocabulary())
 
     def covering(self, scaling: Scaling, extent: Extent, counts: CategoryCounts) -> "Domain":
         both = Domain.of(scaling, self.extent + extent, CategoryCounts({}))
         tallies = (self.categories + counts).tallies
-        return replace(both, counted=tuple(tallies), tallies=tuple(tallies.values()))
+        return Domain(both.low, both.high, tuple(tallies), tuple(tallies.values()), self.vocabulary)
 
     def awakening(self, scaling: Scaling, extent: Extent) -> Mask:
         """Which of the scaling's columns were constant so far, and vary with these rows."""

@@ -25,6 +25,13 @@ class CategoryTally:
     codes: Floats  # ascending
     counts: Integers
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.empty(0), np.empty(0, np.int64))
+
+    def __sub__(self, other: "CategoryTally") -> "CategoryTally":
+        return self + CategoryTally(other.codes, -other.counts)
+
     def __add__(self, other: "CategoryTally") -> "CategoryTally":
         codes, places = np.unique(np.r_[self.codes, other.codes], return_inverse=True)
         return CategoryTally(
@@ -85,6 +92,10 @@ class CategoryIndicators:
     @property
     def n_features(self) -> int:
         return len(self.codes)
+
+    @property
+    def category_codes(self) -> Floats:
+        return self.codes
 
     def write(self, x: HostArray, out: HostArray) -> None:
         # Comparing with every category costs little beside projecting the indicators.

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from daskelm.features.encoders.moments import Moments
 from daskelm.linalg.arrays import Floats, HostArray, Mask, spans
 from daskelm.model.evaluation import prediction
 from daskelm.model.evaluation.ranking import Curve, Ranking
-from daskelm.model.predictor import Predictor
+from daskelm.model.predictor import Link, Predictor
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,8 +79,11 @@ def curves(model: Predictor, data: AlignedData) -> dict[str, Curve]:
 
 
 def to_probabilities(model: Predictor) -> Callable[[Floats], Floats]:
-    composed: Any = prediction.probabilities(model, log=False).apply
-    return composed.then  # type: ignore[no-any-return]
+    return partial(_probabilities, model.link)
+
+
+def _probabilities(link: Link, outputs: Floats) -> Floats:
+    return np.exp(link.log_probabilities(outputs))
 
 
 def class_names(schema: Schema) -> list[str]:
