@@ -66,8 +66,10 @@ class ELMRegressor(ELM, Regressor):
             The standard deviation of a new observation: the noise, taken as equal on all rows,
             and the uncertainty of the output weights.
         """
-        mean = super().predict(X)
-        return (mean, self._map(self._deviations(), X)) if return_std else mean
+        if not return_std:
+            return super().predict(X)
+        results = self.predict_all(X, std=True)
+        return results["prediction"], results["std"]
 
 
 @with_inherited_sections

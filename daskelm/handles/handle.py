@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -172,7 +172,7 @@ class Handle:
             functions["probability"] = prediction.probabilities(self._model, log=False)
         if std:
             functions["std"] = self._deviations()
-        return {name: self._map(function, X) for name, function in functions.items()}
+        return dict(zip(functions, self._map_each([*functions.values()], X), strict=True))
 
     def predict_to(
         self,
@@ -576,11 +576,15 @@ class Handle:
         raise InputError(f"--std is for ELMs, and this is an {self.kind}.")
 
     def _map(self, function: RowFunction, X: Any) -> Result:
+        return self._map_each([function], X)[0]
+
+    def _map_each(self, functions: list[RowFunction], X: Any) -> list[Result]:
+        """The results share their features, since a lazy query can change its order on each run."""
         columns = self.schema_.columns
-        if not is_single_row(X, columns):
-            return cast("Result", map_rows(function, self._features(X)))
-        result = map_rows(function, self._features(as_table(X, columns)))
-        return cast("Result", getattr(result, "iloc", result)[0])
+        is_one = is_single_row(X, columns)
+        features = self._features(as_table(X, columns) if is_one else X)
+        results = [map_rows(function, features) for function in functions]
+        return [getattr(result, "iloc", result)[0] for result in results] if is_one else results
 
 
 def reader_for(reading: ReadingOptions | None) -> Reader:

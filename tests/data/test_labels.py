@@ -180,8 +180,9 @@ def test_a_polars_query_in_no_fixed_order_runs_once(unorder, monkeypatch, tmp_pa
     with dask.config.set({"temporary-directory": tmp_path}):
         model = elm().fit(x, query.select("y"), query.select("w"))
         assert_is_the_table_s(model)
-        predicted = np.sort(model.predict(x).compute())
-    np.testing.assert_allclose(predicted, np.sort(model.predict(VALUES)))
+        predicted = np.c_[dask.compute(*model.predict(x, return_std=True))]
+    expected = np.c_[model.predict(VALUES, return_std=True)]
+    np.testing.assert_allclose(sorted(predicted.tolist()), sorted(expected.tolist()))
     gc.collect()
     assert not [*tmp_path.iterdir()]
     for y in TABLE.y, pl.from_pandas(TABLE).lazy().unique("b").select("y"):
