@@ -48,7 +48,7 @@ def test_links_lead_somewhere():
 )
 def test_a_notebook(name, tmp_path):
     notebook = nbformat.read(ROOT / "examples" / f"{name}.ipynb", 4)
-    (tmp_path / "dask.yaml").write_text(json.dumps({"jobqueue": {"slurm": {"interface": "lo"}}}))
+    (tmp_path / "dask.yaml").write_text(json.dumps({"jobqueue": {"slurm": {"interface": "lan"}}}))
     environment = os.environ | {"DASK_CONFIG": str(tmp_path / "dask.yaml")}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}})
