@@ -103,7 +103,7 @@ def _run_on(scheduler: Callable[..., Any], graph: Graph) -> Any:
 
 
 def _run_on_cluster(client: Any, advance: Advance, graph: Graph) -> Any:
-    from distributed import as_completed, wait
+    from distributed import as_completed
 
     # Futures on small markers, not on the leaves, let the cluster release partial results.
     markers = {f"done-{leaf}": leaf for leaf in graph.leaves}
@@ -114,13 +114,13 @@ def _run_on_cluster(client: Any, advance: Advance, graph: Graph) -> Any:
     pending = set(futures)
     try:
         with watching(client):
-            for marker, n_rows in as_completed(futures, with_results=True, raise_errors=False):
-                if marker.status in ("error", "cancelled"):
-                    wait(pending)  # let tasks that write finish before the caller cleans up
-                    break
-                advance(n_rows)
-                pending.remove(marker)
-                marker.release()  # or losing its worker would have its task run again
+            done = as_completed(futures, client.loop, with_results=True, raise_errors=False)
+            # After an error too, so that tasks that write finish before the caller cleans up.
+            for marker, n_rows in done:
+                if marker.status not in ("error", "cancelled"):
+                    advance(n_rows)
+                    pending.remove(marker)
+                    marker.release()  # or losing its worker would have its task run again
             return result.result()
     finally:
         client.cancel([result, *pending])

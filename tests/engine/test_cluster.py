@@ -37,6 +37,13 @@ def test_every_pass_runs_on_the_user_s_client(client, tmp_path, store):
     assert model.score(group["x"], group["y"]) == pytest.approx(model.score(x, y))
 
 
+def test_a_client_that_is_not_the_default(client, monkeypatch):
+    x, y = regression()
+    monkeypatch.setattr("distributed.client._get_global_client", lambda: None)
+    with dask.config.set(scheduler=client):
+        assert_is_ridge(ELMRegressor(20).fit(da.from_array(x, (100, 6)), y), x, y)
+
+
 def test_a_worker_s_error_reaches_the_caller(client, store):
     x, y = regression(20_000)
     x[-1, 3] = np.nan
