@@ -1,6 +1,6 @@
 """`model.plot`. Each plot draws on `ax`, or on new axes, and returns them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 from daskelm.data.source import AlignedData
 from daskelm.errors import InputError, require_extra
 from daskelm.mlp.state import MlpModel
-from daskelm.model.evaluation import diagnostics
+from daskelm.model.evaluation import diagnostics, metrics
 from daskelm.model.predictor import Predictor
 from daskelm.model.selection import tuning
 from daskelm.model.state import Model
+from daskelm.views import explanations, ranks
 
 _MOST_LABELS = 40
 
@@ -21,6 +22,8 @@ _MOST_LABELS = 40
 class Plots:
     _model: Predictor
     _aligned: Callable[[Any, Any, Any], AlignedData]
+    _importance: Callable[[Any, Any, Any], Any]
+    _effect: Callable[[Any, Hashable], Any]
 
     def error(self, ax: Any = None) -> Any:
         """The validation error against the number of nodes, for a range of ridges."""
@@ -125,6 +128,75 @@ class Plots:
         ax.plot(confidence / weight, right / weight, "o-")
         ax.plot([0, 1], [0, 1], color="grey", linewidth=1)
         return ax
+
+    def roc(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
+        """The true against the false positive rate, for each class against the rest.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`. The rows are streamed.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        curves = metrics.curves(self._model, self._aligned(X, y, sample_weight))
+        return ranks.draw_roc(_axes(ax, "ROC", "false positive rate", "true positive rate"), curves)
+
+    def precision_recall(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
+        """Precision against recall, for each class against the rest.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`. The rows are streamed.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        curves = metrics.curves(self._model, self._aligned(X, y, sample_weight))
+        ax = _axes(ax, "Precision and recall", "recall", "precision")
+        return ranks.draw_precision_recall(ax, curves)
+
+    def importance(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
+        """The 20 most important columns, as bars.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in the model's `importance`.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        found = self._importance(X, y, sample_weight)
+        score = "R²" if self._model.schema.task == "regression" else "Brier skill"
+        ax = _axes(ax, "Importance", f"fall in {score} when the column is shuffled", "")
+        return explanations.draw_importance(ax, found)
+
+    def effect(self, X: Any, column: Hashable, ax: Any = None) -> Any:
+        """The mean prediction against one column, in its own units.
+
+        Parameters
+        ----------
+        X, column
+            As in the model's `effect`.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        found, is_regression = self._effect(X, column), self._model.schema.task == "regression"
+        several = "prediction" if is_regression else "probability"
+        up = f"mean {found.columns[0] if found.shape[1] == 1 else several}"
+        return explanations.draw_effect(_axes(ax, "Effect", str(found.index.name), up), found)
 
     @property
     def _elm(self) -> Model:

@@ -1,0 +1,41 @@
+"""Draw the importance and the effects of columns."""
+
+from typing import Any
+
+import numpy as np
+
+from daskelm.errors import require_extra
+from daskelm.views.legends import MOST_LINES, add_legend, shortened
+
+_MOST_BARS = 20
+
+
+def draw_importance(ax: Any, importance: Any) -> Any:
+    top = importance.iloc[:_MOST_BARS]
+    ax.barh(range(len(top)), top)
+    ax.set_yticks(range(len(top)), [*map(shortened, top.index)], parse_math=False)
+    ax.set_ylim(len(top) - 0.4, -0.6)
+    return ax
+
+
+def draw_effect(ax: Any, effect: Any) -> Any:
+    """Of many targets or classes, those that the column moves most."""
+    moved_most = np.argsort(-np.ptp(effect.to_numpy(), axis=0), kind="stable")[:MOST_LINES]
+    effect, is_gap = effect.iloc[:, np.sort(moved_most)], effect.index.isna()
+    names = [*map(shortened, effect.columns)] if effect.shape[1] > 1 else []
+    if effect.index.dtype.kind not in "fM":
+        lines = ax.plot(effect.to_numpy(), "o")
+        ticks = [*map(shortened, effect.index.fillna("(missing)"))]
+        ax.set_xticks(range(len(ticks)), ticks, parse_math=False, rotation=45, ha="right")
+    else:
+        lines = ax.plot(effect.index[~is_gap].to_numpy(), effect.to_numpy()[~is_gap], ".-")
+        if effect.index.dtype.kind == "M":
+            dates = require_extra("matplotlib.dates", "jupyter")
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
+        if is_gap.any():
+            levels = zip(effect.to_numpy()[-1], lines, strict=True)
+            dotted = [ax.axhline(level, color=line.get_color(), ls=":") for level, line in levels]
+            lines, names = [*lines[: len(names)], dotted[0]], [*names, "if missing"]
+    if names:
+        add_legend(ax, lines, names)
+    return ax
