@@ -130,16 +130,23 @@ def report(
 
 def export(
     model: Model,
+    reading: Reading,
     output: Annotated[Path, Option("--output", "-o", help="An .onnx path.")],
+    data: Annotated[
+        str | None, Option(help="Rows in which to find categories whose text the store lacks.")
+    ] = None,
     dtype: Annotated[str, Option(help="Of the input and outputs: float32 or float64.")] = "float64",
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model as ONNX, to serve it without daskelm."""
+    from daskelm.cli.arguments import open_for_prediction
     from daskelm.data.writers.replacing import replacing
     from daskelm.handles.families import open_handle
 
     with replacing(output, [".onnx"], overwrite=overwrite) as draft:
-        draft.write_bytes(open_handle(model).to_onnx(dtype).SerializeToString())
+        handle = open_handle(model)
+        rows = open_for_prediction(handle, data, reading, None)["X"] if data else None
+        draft.write_bytes(handle.to_onnx(dtype, X=rows).SerializeToString())
     print(f"Wrote {output}")
 
 

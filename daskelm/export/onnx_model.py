@@ -1,50 +1,76 @@
 """A model as an ONNX graph, which needs neither daskelm nor any rows."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from daskelm.data.marks import Marks
 from daskelm.errors import InputError
+from daskelm.export.known_texts import texts_by_column
+from daskelm.export.onnx_inputs import column_names, matrix_input, table_inputs
 from daskelm.features.onnx_graph import OnnxGraph
+from daskelm.linalg.arrays import Floats
 from daskelm.model.predictor import Predictor
 
-_OPSET, _IR_VERSION = 17, 8
+_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8
 
 
-def to_onnx(model: Predictor, dtype: str, marks: Sequence[float]) -> Any:
-    """The arithmetic is float64 whatever the input's and outputs' `dtype`.
+def to_onnx(
+    model: Predictor,
+    dtype: str,
+    marks: Marks | None,
+    find_texts: Callable[[Floats], Mapping[float, str]] | None = None,
+) -> Any:
+    """The arithmetic is float64 whatever the inputs' and outputs' `dtype`.
 
     Inputs that equal one of `marks` are missing, as NaN is.
     """
     schema, columns = model.schema, model.schema.columns
-    if others := [i for i, kind in enumerate(columns.kinds or ()) if kind != "number"]:
-        raise InputError(
-            f"ONNX export takes numeric inputs only, and column {columns.label(others[0])} holds "
-            "categories or dates. Fit without such columns, or serve a copy from save()."
-        )
     if schema.classes is not None and schema.classes.dtype.kind in "mM":
         raise InputError("ONNX has no type for these classes. Give them as text or numbers.")
-    op = OnnxGraph()
-    x = op.cast("X", np.float64)
-    for mark in np.array(marks, dtype).astype(np.float64):
-        x = op("Where", op("Equal", x, mark), np.nan, x)
+    op, is_table = OnnxGraph(), bool({*(columns.kinds or ())} - {"number"})
+    if is_table:
+        inputs, x = table_inputs(op, columns, dtype, marks, texts_by_column(model, find_texts))
+    else:
+        inputs, x = matrix_input(op, columns, dtype, marks)
     outputs = model.network.to_onnx(op, x)
     if schema.task == "regression":
         shaped = op("Reshape", outputs, np.array([-1, *schema.y_shape]))
         op.output("prediction", op.cast(shaped, dtype), dtype, *schema.y_shape)
     else:
         _classes(op, model, outputs, dtype)
-    helper, inputs = op.onnx.helper, [op.declared("X", dtype, columns.count)]
+    helper, domains = op.onnx.helper, {"", *(node.domain for node in op.nodes)}
+    graph = helper.make_graph(op.nodes, "daskelm", inputs, op.outputs, op.constants)
+    if is_table:
+        _name_inputs(graph, column_names(columns))
     proto = helper.make_model(
-        helper.make_graph(op.nodes, "daskelm", inputs, op.outputs, op.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+        graph,
+        opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(domains)],
         ir_version=_IR_VERSION,
         producer_name="daskelm",
     )
-    helper.set_model_props(proto, {"features": json.dumps(columns.names)})
+    described = {"features": columns.names, "kinds": columns.kinds}
+    helper.set_model_props(proto, {key: json.dumps(value) for key, value in described.items()})
     return proto
+
+
+def _name_inputs(graph: Any, names: Sequence[str]) -> None:
+    """All values share one namespace, so any other of a column's name gains an underscore."""
+    given, taken = dict(zip((each.name for each in graph.input), names, strict=True)), {*names}
+
+    def renamed(name: str) -> str:
+        if name in given:
+            return given[name]
+        while name in taken:
+            name += "_"
+        return name
+
+    for value in (*graph.input, *graph.output, *graph.initializer):
+        value.name = renamed(value.name)
+    for node in graph.node:
+        node.input[:], node.output[:] = [*map(renamed, node.input)], [*map(renamed, node.output)]
 
 
 def _classes(op: OnnxGraph, model: Predictor, outputs: str, dtype: str) -> None:

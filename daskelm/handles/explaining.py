@@ -1,12 +1,12 @@
 """Importance and effects under the columns' own names, and in their own units."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from daskelm.data.columns import Columns, label_texts
-from daskelm.data.containers.texts import Texts
 from daskelm.data.schema import Schema
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats
@@ -32,11 +32,13 @@ def named_importance(rises: Floats, columns: Columns) -> pd.Series:
     return series.sort_values(ascending=False, kind="stable")
 
 
-def named_effect(effect: Effect, schema: Schema, column: int, texts: Texts) -> pd.DataFrame:
+def named_effect(
+    effect: Effect, schema: Schema, column: int, texts: Mapping[float, str]
+) -> pd.DataFrame:
     values: Any = effect.values
     match schema.columns.kinds[column] if schema.columns.kinds else "number":
         case "category":
-            values = [texts[column].get(code) for code in values.tolist()]
+            values = [texts.get(code) for code in values.tolist()]
         case "date":
             values = pd.to_datetime(np.round(values * 1e6), unit="us")
     index = pd.Index(values, name=column_index(schema.columns)[column])

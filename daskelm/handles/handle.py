@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import fields
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -19,9 +20,11 @@ from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.errors import InputError, StoreExistsError
 from daskelm.export import onnx_model
 from daskelm.handles import parameters
+from daskelm.handles.naming import NOTHING, Given
 from daskelm.handles.single_row import as_table, is_single_row
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import HostArray
+from daskelm.model import category_texts
 from daskelm.model.evaluation import explanation, metrics, prediction
 from daskelm.model.predictor import Predictor
 from daskelm.model.settings import checked_choice
@@ -129,7 +132,7 @@ class Handle:
     @property
     def plot(self) -> Plots:
         """The model's plots, such as ``model.plot.predictions(X, y)``."""
-        return Plots(self._model, self._aligned)
+        return Plots(self._model, self._aligned, self.importance, self.effect)
 
     def predict(self, X: Data) -> Result:
         """Predict each row's target or, for a classifier, its most likely label.
@@ -337,10 +340,11 @@ class Handle:
 
         columns, features = self.schema_.columns, self._features(X)
         place = position_of(column, columns)
-        found = explanation.effect(self._model, explanation.sample_features(features), place)
-        is_category = columns.kinds and columns.kinds[place] == "category"
-        codes = {place: found.values[~np.isnan(found.values)]} if is_category else {}
-        return named_effect(found, self.schema_, place, find_texts(X, features, codes))
+        rows = explanation.sample_rows(explanation.without_targets(features))
+        found, texts = explanation.effect(self._model, rows, place), {}
+        if columns.kinds and columns.kinds[place] == "category":
+            texts = find_texts(X, features, found.values[~np.isnan(found.values)], [place])
+        return named_effect(found, self.schema_, place, texts)
 
     def info(self) -> dict[str, Any]:
         """Describe the model and its store.
@@ -377,22 +381,36 @@ class Handle:
         rows = None if X is None else {"X": X, "y": y, "sample_weight": sample_weight}
         return report_html(title or self.kind, self._repr_html_(), self.plot, rows)
 
-    def to_onnx(self, dtype: str = "float64") -> "onnx.ModelProto":
+    def to_onnx(self, dtype: str = "float64", *, X: Data | None = None) -> "onnx.ModelProto":
         """Export the model, to serve it without daskelm.
 
         Parameters
         ----------
         dtype : {"float64", "float32"}
             The type of the numeric inputs and outputs. The arithmetic is float64.
+        X : table, optional
+            Rows in which to find the categories whose text the model lacks: rare ones, and all
+            those of a store of format version 1.
 
         Returns
         -------
         onnx.ModelProto
-            From "X" to "prediction" and, for classes, "probability".
+            Its outputs are "prediction" and, for classes, "probability". A model of numbers
+            alone has one input, the matrix "X". Any other has a vector for each column, under
+            its name: categories as text, with "" for a gap, and dates as float64 seconds since
+            1970 in UTC.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from daskelm import ELMRegressor
+        >>> X = pd.DataFrame({"size": range(100), "town": ["Ely", "Rye"] * 50})
+        >>> [each.name for each in ELMRegressor(16).fit(X, X["size"]).to_onnx().graph.input]
+        ['size', 'town']
         """
         checked_choice(dtype, "dtype", ["float32", "float64"])
-        marks = self._reader.marks.numbers if self._reader.marks else ()
-        proto: onnx.ModelProto = onnx_model.to_onnx(self._model, dtype, marks)
+        find = None if X is None else partial(find_texts, X, self._features(X))
+        proto: onnx.ModelProto = onnx_model.to_onnx(self._model, dtype, self._reader.marks, find)
         return proto
 
     def save(
@@ -416,7 +434,7 @@ class Handle:
                 f"{root} is this model's own store, and saving over it would drop its kept rows. "
                 'Save to another path; after load(mode="r+"), updates are saved as they happen.'
             )
-        light = self._shareable(statistics)
+        light = category_texts.for_a_copy(self._shareable(statistics))
         with finished_store(root, overwrite=overwrite) as folder:
             saving.create(
                 folder, lambda _: light, self._description(self._reader), overwrite=overwrite
@@ -466,8 +484,10 @@ class Handle:
         store: PathLike | None = None,
         *,
         overwrite: bool = False,
+        given: Given = NOTHING,
     ) -> Self:
         """Take a new model. Whatever fails, the handle and the store stay as they were."""
+        make = given.naming(make, None, reader)
         if store is None:
             self._fitted, self._commit, self._writes = make(None), None, False
         else:
@@ -482,7 +502,10 @@ class Handle:
         self._reader = Reader(ReadingOptions(**stored.estimator["reading"] or {}))
         return self
 
-    def _update(self, operation: Callable[[Any, Writer | None], Any]) -> Self:
+    def _update(
+        self, operation: Callable[[Any, Writer | None], Any], given: Given = NOTHING
+    ) -> Self:
+        operation = given.naming(operation, self._model, self._reader)
         if self._commit and self._writes:
             stored = saving.Stored(self._model, self._commit).update(operation)
             self._fitted, self._commit = stored.model, stored.commit

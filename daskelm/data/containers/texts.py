@@ -1,65 +1,62 @@
 """Find the text behind categories' codes, in the container that they came from."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from daskelm.data.categories import KnownCodes, codes_among, spellings
+from daskelm.data.categories import codes_among, spellings
+from daskelm.data.columns import as_given
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.recognition import is_dask, is_dask_frame, is_xarray
+from daskelm.linalg.arrays import Floats
 
-Texts: TypeAlias = Mapping[int, Mapping[float, str]]  # by the position of the column, and by code
 _FIRST_ROWS = 2**14
 
 
-def find_texts(data: Any, features: Features, wanted: KnownCodes) -> Texts:
+def find_texts(
+    data: Any, features: Features, wanted: Floats, columns: Sequence[int] | None = None
+) -> dict[float, str]:
     """Those of the wanted codes that the rows have. Reading stops once all are found."""
-    left = {column: codes for column, codes in wanted.items() if len(codes)}
-    found: dict[int, dict[float, str]] = {column: {} for column in wanted}
+    kinds, found = features.columns.kinds or (), dict[float, str]()
+    columns = columns or [place for place, kind in enumerate(kinds) if kind == "category"]
     walk = _grid_values if is_xarray(data) else _table_values
-    for column, values in walk(data, features, left) if left else ():
-        if column not in left:
-            continue
+    for values in walk(data, features, [*columns]) if len(wanted) else ():
         texts = spellings(values)
-        codes = codes_among(wanted[column], texts, np.zeros(len(texts)))
-        is_new = np.isin(codes, left[column])
-        found[column] |= dict(zip(codes[is_new].tolist(), texts[is_new].tolist(), strict=True))
-        left[column] = np.setdiff1d(left[column], codes)
-        if not len(left[column]):
-            del left[column]
-        if not left:
+        codes = codes_among(wanted, texts, np.zeros(len(texts)))
+        hits = np.isin(codes, wanted)
+        found |= zip(codes[hits].tolist(), as_given(values[hits], texts[hits]), strict=True)
+        if len(found) == len(wanted):
             break
     return found
 
 
-def _table_values(_: Any, features: Any, columns: KnownCodes) -> Iterator[tuple[int, Any]]:
+def _table_values(_: Any, features: Any, columns: list[int]) -> Iterator[Any]:
     """Distinct values, from runs of rows that grow, since the first mostly has them all."""
-    frame = features.frame if features.array is None else features.array.frame
+    frame = (features.frame if features.array is None else features.array.frame).iloc[:, columns]
     if not is_dask_frame(frame):
         for rows in _growing(len(frame), _FIRST_ROWS, np.inf):
-            yield from ((column, _distinct(frame.iloc[rows, column])) for column in [*columns])
+            yield from _distinct_by_column(frame.iloc[rows])
         return
     from dask.base import compute
     from dask.delayed import delayed
 
-    partitions = frame.iloc[:, (places := [*columns])].to_delayed()
+    partitions = frame.to_delayed()
     for some in _growing(len(partitions), 1, 64):
         for by_column in compute(*map(delayed(_distinct_by_column), partitions[some])):
-            yield from zip(places, by_column, strict=True)
+            yield from by_column
 
 
-def _grid_values(data: Any, features: Features, columns: KnownCodes) -> Iterator[tuple[int, Any]]:
+def _grid_values(data: Any, features: Features, columns: list[int]) -> Iterator[Any]:
     from daskelm.data.containers.grids import variables_behind
 
-    names = features.columns.names or ()
-    for column in [*columns]:
-        is_dataset = hasattr(data, "data_vars")
-        name = variables_behind([names[column]], data.variables)[0] if is_dataset else None
-        array = (data[name] if is_dataset else data).data
+    arrays = [data]
+    if hasattr(data, "data_vars"):
+        names = [(features.columns.names or ())[column] for column in columns]
+        arrays = [data[name] for name in variables_behind(names, data.variables)]
+    for array in (each.data for each in arrays):
         for block in array.blocks.ravel() if is_dask(array) else [array]:
-            if column in columns:
-                yield column, _distinct(np.asarray(block).ravel())
+            yield _distinct(np.asarray(block).ravel())
 
 
 def _growing(count: int, size: int, most: float) -> Iterator[slice]:

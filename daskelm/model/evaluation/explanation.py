@@ -45,11 +45,11 @@ def sample_rows(data: AlignedData, size: int | None = None) -> Rows:
     return rows
 
 
-def sample_features(features: Features) -> Rows:
-    """The same, for rows that have no targets."""
+def without_targets(features: Features) -> AlignedData:
+    """With zeros in their place, for a pass that needs only X."""
     x = features.beside({})["x"]
     y = x.map_blocks(_zeros, drop_axis=1, meta=np.empty(0)) if is_dask(x) else _zeros(x)
-    return sample_rows(AlignedData.of(Features(x, features.check), y, labels=False))
+    return AlignedData.of(Features(x, features.check), y, labels=False)
 
 
 def importance(model: Predictor, rows: Rows) -> Floats:
