@@ -1,5 +1,6 @@
 """A hidden layer: an encoding of the columns, and blocks of nodes."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -30,8 +31,23 @@ class Layer:
         return np.concatenate([block.ids for block in self.blocks])
 
     @property
+    def kinds(self) -> dict[str, int]:
+        """How many nodes have each label."""
+        return dict(Counter(block.nodes.label for block in self.blocks for _ in block.ids))
+
+    @property
     def bounded(self) -> bool:
         return all(block.nodes.levels for block in self.blocks)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether int8 holds every value of every node, so that it loses nothing."""
+        return all(block.nodes.levels and block.nodes.levels.exact for block in self.blocks)
+
+    @property
+    def has_exact_nodes(self) -> bool:
+        """The guard lets these depend on each other."""
+        return any(block.nodes.levels and block.nodes.levels.exact for block in self.blocks)
 
     def has(self, kind: type) -> bool:
         return any(isinstance(block.nodes, kind) for block in self.blocks)

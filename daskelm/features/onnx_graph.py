@@ -1,5 +1,6 @@
 """What encoders and nodes write their ONNX form into."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,12 +17,19 @@ class OnnxGraph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.outputs: list[Any] = []
+        self._shared: dict[str, str] = {}
 
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         name = name or f"value_{len(self.nodes)}"
         self.nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
         return name
+
+    def shared(self, key: str, add: Callable[[], str]) -> str:
+        """A value that several blocks of nodes start from is added once."""
+        if key not in self._shared:
+            self._shared[key] = add()
+        return self._shared[key]
 
     def cast(self, value: str, dtype: Any) -> str:
         return self("Cast", value, to=self._element(dtype))

@@ -22,7 +22,7 @@ from daskelm.linalg.solvers.convergence import Convergence
 from daskelm.model import privacy
 from daskelm.model.evaluation import prediction
 from daskelm.model.fitting import first_fit
-from daskelm.model.nodes import addition
+from daskelm.model.nodes import addition, guidance
 from daskelm.model.rows import batches, changes, merging
 from daskelm.model.rows.learning import Repeats
 from daskelm.model.selection import tuning
@@ -52,9 +52,11 @@ class ELM(Handle):
     n_hidden : int, default 1024
         The number of hidden nodes.
     activation : {"tanh", "sigmoid", "relu", "fourier", "rbf", "identity"}, optional
-        By default, tanh.
-    init : {"random", "normal", "sobol", "ltdahp"} or (weights, biases), default "random"
-        How the nodes are drawn. Your own have shapes (feature, node) and (node,), and also set
+        Of random nodes; by default, tanh.
+    init : {"auto", "guided", "random", "normal", "sobol", "ltdahp"} or tuple, default "auto"
+        "guided" chooses the nodes on a sample of the rows. "auto" does so unless random nodes do
+        as well, the rows or nodes are few, or activation, weight_scale, direct_links or scaling
+        is set. Your own (weights, biases) have shapes (feature, node) and (node,), and also set
         the number of nodes.
     weight_scale : float, optional
         Multiplies the hidden weights; larger values give steeper or narrower nodes. By default, 1.
@@ -280,6 +282,8 @@ class ELM(Handle):
     ) -> Self:
         """Unlearn rows, and delete them from the store.
 
+        It logs how many of them helped to choose guided nodes, which `choose_nodes` replaces.
+
         Parameters
         ----------
         X, y
@@ -441,8 +445,8 @@ class ELM(Handle):
         X, y, sample_weight, folds, batch : optional
             The training rows, if the model keeps none.
         activation, init, weight_scale : optional
-            With any of these, all the nodes are new, and of that kind. ``init="guided"`` chooses
-            nodes that fit what the model still gets wrong.
+            With any of these, all the nodes are new, and of that kind; by default they are like
+            the first fit's. Guided nodes fit what the model still gets wrong.
 
         Returns
         -------
@@ -452,6 +456,41 @@ class ELM(Handle):
         data = self._training_rows(X, y, sample_weight, folds, batch)
         addition = Addition(activation, init, weight_scale)
         return self._change("add nodes", partial(addition.apply, count=count, data=data))
+
+    def choose_nodes(
+        self,
+        X: Data | None = None,
+        y: Data | None = None,
+        sample_weight: Data | None = None,
+        folds: Data | None = None,
+        *,
+        batch: Batch = None,
+    ) -> Self:
+        """Choose the guided nodes again from the rows that the model has now, as after `forget`.
+
+        As many are chosen as are active or in reserve, under new ids. Other nodes stay.
+
+        Parameters
+        ----------
+        X, y, sample_weight, folds, batch : optional
+            The training rows, if the model keeps none.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from daskelm import ELMRegressor
+        >>> X = np.random.default_rng(0).normal(size=(500, 2))
+        >>> y = np.abs(X[:, 0])
+        >>> model = ELMRegressor(16, init="guided").fit(X, y).forget(X[:100], y[:100])
+        >>> int(model.choose_nodes(X[100:], y[100:]).node_ids_[0])
+        16
+        """
+        data = self._training_rows(X, y, sample_weight, folds, batch)
+        return self._change("choose nodes", partial(guidance.choose_again, data=data))
 
     def remove_nodes(self, ids: ArrayLike) -> Self:
         """Park nodes. Their statistics stay, so no row is read.
@@ -532,6 +571,8 @@ class ELM(Handle):
 
     def prune(self, n_nodes: int) -> Self:
         """Keep the most useful nodes, by greedy selection, and park the rest.
+
+        The folds that select them no longer validate.
 
         Parameters
         ----------

@@ -12,7 +12,7 @@ from daskelm.features.nodes.recipes import Recipe
 from daskelm.linalg.arrays import PRECISIONS
 from daskelm.linalg.backends.devices import backend_for
 from daskelm.linalg.solvers.solver import SOLVERS
-from daskelm.model.fitting import initialisation
+from daskelm.model.fitting import first_nodes, initialisation
 from daskelm.model.fitting.first_fit import FitPlan
 from daskelm.model.partitions.plans import CrossValidation, ForwardByBatch, ForwardByFold
 from daskelm.model.settings import (
@@ -87,13 +87,31 @@ def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
         scaling=elm.scaling if isinstance(elm.scaling, str) else "given",
     )
     recipe = initialisation.recipe_for(settings, init=elm.init)
-    if recipe.init == "guided":
-        raise InputError("Guided nodes need a model to guide them. Fit one, and call grow().")
     if elm.reserve and recipe.init in ("ltdahp", "given"):
         raise InputError("These nodes form one whole set, so there can be no reserve of more.")
     if checked_choice(elm.direct_links, "direct_links", [False, True]):
         initialisation.recipe_for(settings, "identity")  # the precision must suit them too
-    return replace(settings, init=recipe.init), recipe
+    return replace(settings, init=_init(elm, recipe)), recipe
+
+
+def _init(elm: "ELM", recipe: Recipe) -> str:
+    """Any setting that only the classic layer has selects that layer."""
+    if not (isinstance(elm.init, str) and elm.init in ("auto", "guided")):
+        return recipe.init
+    is_scaled_as_usual = isinstance(elm.scaling, str) and elm.scaling == "auto"
+    classic = {
+        "activation": elm.activation,
+        "weight_scale": elm.weight_scale,
+        "direct_links": elm.direct_links or None,
+        "scaling": None if is_scaled_as_usual else True,
+        'solver="blocked"': elm.solver == "blocked" or None,
+    }
+    if elm.init == "guided":
+        initialisation.require_no_classic(**classic)
+        return "guided"
+    is_classic = any(value is not None for value in classic.values())
+    is_small = checked_count(elm.n_hidden, "n_hidden") < first_nodes.FEWEST_NODES
+    return "random" if is_classic or is_small else "auto"
 
 
 def _class_weight(elm: Any, schema: Schema) -> str | dict[Any, float] | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from daskelm.linalg.arrays import DeviceArray, Floats, Mask, Precision
 from daskelm.linalg.backends.backend import Backend
-from daskelm.linalg.solvers.ridge import factorise, solve_factored
+from daskelm.linalg.solvers.ridge import factorise, smallest_alpha, solve_factored
 from daskelm.linalg.summary import Summary
 from daskelm.linalg.threads import blas_for
 from daskelm.linalg.validation import Splits
@@ -88,11 +88,15 @@ def _assess(
         return "the inputs exceed its range"
     if not summary.noise.any():
         return None
-    summary = summary.select(summary.noise > 0)  # dead nodes are exact
+    summary = summary.select(
+        (summary.noise > 0) | (np.diag(summary.hh) > 0)
+    )  # dead nodes do no harm
+    # Exact nodes may depend on each other, but rounded ones must not depend on them.
+    slack = np.where(summary.noise > 0, 0, smallest_alpha(summary))
     noise, n_rows, n_nodes = growth * summary.noise, summary.effective_count, summary.n_nodes
     if n_rows <= n_nodes + 1:
         return "the weight rests on too few rows"
-    shifted = factorise(summary.hh, -limits.spectrum_margin * noise, backend)
+    shifted = factorise(summary.hh, slack - limits.spectrum_margin * noise, backend)
     if shifted is None:
         return "the nodes are too nearly dependent"
 
@@ -109,7 +113,7 @@ def _assess(
 
     # The shifted factor overstates β and understates the residual, so a pass on it is final.
     if (n_final is None and is_harmless(shifted)) or is_harmless(
-        factorise(summary.hh, 0.0, backend)
+        factorise(summary.hh, slack, backend)
     ):
         return None
     return "the targets are fitted more closely than its rounding allows"

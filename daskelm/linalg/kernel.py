@@ -113,10 +113,17 @@ class Kernel:
         return tuple(self._sums.pop(0).summary() for _ in range(self.plan.n_folds))
 
     def _tiles(self, examples: Examples) -> list[tuple["_Sums", slice | Integers]]:
-        if examples.fold is None:
+        # Tiles in which all rows weigh the same, as a class's do, have exact integer products.
+        by_weight = self.plan.precision == "int8" and examples.weight is not None
+        if examples.fold is None and not by_weight:
             return [(self._sums[0], rows) for rows in spans(len(examples), self._tile_rows)]
-        order = np.argsort(examples.fold, kind="stable")
-        edges = np.searchsorted(examples.fold[order], np.arange(self.plan.n_folds + 1))
+        fold = (
+            np.zeros(len(examples), np.int16)
+            if examples.fold is None
+            else examples.fold.astype(np.int16)
+        )
+        order = np.lexsort([examples.weight, fold] if by_weight else [fold])  # type: ignore[arg-type]
+        edges = np.searchsorted(fold[order], np.arange(self.plan.n_folds + 1))
         return [
             (sums, order[rows])
             for sums, start, stop in zip(self._sums, edges, edges[1:], strict=False)
@@ -152,6 +159,8 @@ class _Sums:
         self.t_count, (self.t_sums, self.tt) = np.zeros(t.shape[1], int), np.zeros((2, t.shape[1]))
         self.t_origin = t[share.argmax()] + share @ (t - t[share.argmax()])
         if self.plan.precision == "int8":
+            # These carry no noise that would cover float32's rounding of uneven weights.
+            self.has_exact_nodes = bool(self.plan.layer.levels()[2].any())
             self.t_origin = np.where((t == 0).any(axis=0) & (t <= 1).all(axis=0), 0, self.t_origin)
         else:
             self.h_origin = h @ xp.astype(backend.put(share[:, None]), h.dtype)
@@ -186,7 +195,7 @@ class _Sums:
             products = level_products(backend, h, on_device, self.panels)
         else:
             if self.plan.precision == "int8":
-                h = xp.astype(h, xp.float32) - MID_LEVEL
+                h = xp.astype(h, xp.float64 if self.has_exact_nodes else xp.float32) - MID_LEVEL
             else:
                 h -= self.h_origin
             if uneven:

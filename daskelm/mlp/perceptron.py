@@ -1,4 +1,4 @@
-"""A multilayer perceptron: its outputs, its gradient, and steps of descent with momentum."""
+"""A multilayer perceptron: its outputs, and rounds of descent with momentum."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,21 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from daskelm.features.encoding import Encoding
-from daskelm.features.nodes.activations import ACTIVATIONS
 from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.features.storable import storable
+from daskelm.features.training.layers import SLOPES as SLOPES
+from daskelm.features.training.layers import Layers, activated_in_onnx
+from daskelm.features.training.optimisers import Momentum, descend
 from daskelm.linalg.arrays import Floats, HostArray, spans
-from daskelm.linalg.backends.cpu import CPU
 from daskelm.linalg.kernel import Examples
 
 _SMOOTHING_STEPS = 8  # between the points of a running mean; momentum makes nearer ones alike
-# Each activation's slope, from its value.
-SLOPES: dict[str, Any] = {
-    "sigmoid": lambda a: a * (1 - a),
-    "tanh": lambda a: 1 - a * a,
-    "relu": lambda a: a > 0,
-    "identity": lambda _: 1,
-}
 
 
 @storable("perceptron", offset=("target",), unit=("target",))
@@ -68,7 +62,7 @@ class Perceptron:
     def outputs(self, x: HostArray) -> Floats:
         result = np.empty((len(x), len(self.unit)))
         for rows in spans(len(x), int(np.clip(2**22 // self.encoding.n_features, 1, 2048))):
-            result[rows] = self._forward(self.encoding.apply(x[rows], self.dtype))[-1]
+            result[rows] = self.layers.values(self.encoding.apply(x[rows], self.dtype))[-1]
         return result * self.unit + self.offset
 
     def to_onnx(self, graph: OnnxGraph, x: str) -> str:
@@ -76,51 +70,19 @@ class Perceptron:
         for layer, name in enumerate(self.activations):
             weights, biases = parameters[2 * layer : 2 * layer + 2]
             z = graph("Add", graph("MatMul", values, weights), biases)
-            values = (
-                graph("Softmax", z) if name == "softmax" else ACTIVATIONS[name].to_onnx(graph, z)
-            )
+            values = activated_in_onnx(graph, name, z)
         return graph("Add", graph("Mul", values, self.unit), self.offset)
 
     def examples(self, batch: Examples) -> Examples:
-        """Rows as `gradient` takes them."""
+        """Rows as its layers take them."""
         targets = (batch.target_matrix(len(self.unit)) - self.offset) / self.unit
         features = self.encoding.apply(batch.x, self.dtype)
         return Examples(features, targets.astype(self.dtype), batch.weight)
 
-    def gradient(self, batch: Examples, factor: float = 1.0) -> tuple[float, list[HostArray]]:
-        """The weighted mean cost of some examples, and `factor` times its gradient."""
-        weight = np.ones(len(batch)) if batch.weight is None else batch.weight
-        shares = (weight / weight.sum()).astype(self.dtype)
-        values = self._forward(batch.x)
-        output, targets = values.pop(), batch.targets
-        delta = output - targets
-        if self.loss == "squared_error":
-            costs = delta * delta / 2
-            delta *= SLOPES[self.activations[-1]](output)
-        else:
-            costs = -targets * np.log(np.maximum(output, 1e-30))
-            if self.activations[-1] == "sigmoid":
-                costs -= (1 - targets) * np.log(np.maximum(1 - output, 1e-30))
-        delta *= factor * shares[:, None]
-        gradients: list[HostArray] = []
-        for layer, inputs in reversed([*enumerate(values)]):
-            gradients[:0] = inputs.T @ delta, delta.sum(axis=0)
-            if layer:
-                delta = delta @ self.parameters[2 * layer].T
-                delta *= SLOPES[self.activations[layer - 1]](inputs)
-        return float(shares @ costs.sum(axis=1)), gradients
-
-    def _forward(self, features: HostArray) -> list[HostArray]:
-        values = [features]
-        for layer, name in enumerate(self.activations):
-            z = values[-1] @ self.parameters[2 * layer]
-            z += self.parameters[2 * layer + 1]
-            if name == "softmax":
-                z = np.exp(np.maximum(z - z.max(axis=1, keepdims=True), -50))  # no subnormals
-                values.append(z / z.sum(axis=1, keepdims=True))
-            else:
-                values.append(ACTIVATIONS[name].apply(CPU, z))
-        return values
+    @property
+    def layers(self) -> Layers:
+        """They share its parameters."""
+        return Layers(self.parameters, self.activations, self.loss)
 
 
 @dataclass(frozen=True)
@@ -146,20 +108,11 @@ class Descent:
     ) -> "Descent":
         network = self.network.astype(self.network.dtype)
         velocities, sums = [*map(np.copy, self.velocities)], [*map(np.zeros_like, self.velocities)]
+        optimiser = Momentum(velocities, learning_rate, momentum, alpha)
         total = costs = n_summed = 0.0
         with np.errstate(all="ignore"):  # the caller looks at the cost
-            for step, batch in enumerate(batches, 1):
-                weight = len(batch) if batch.weight is None else float(batch.weight.sum())
-                if not weight:
-                    continue
-                cost, gradients = network.gradient(batch, learning_rate)
+            for step, (weight, cost) in enumerate(descend(network.layers, batches, optimiser), 1):
                 total, costs = total + weight, costs + weight * cost
-                for p, v, g in zip(network.parameters, velocities, gradients, strict=True):
-                    v *= momentum
-                    v -= g
-                    if alpha and p.ndim == 2:
-                        v -= np.multiply(p, learning_rate * alpha, out=g)
-                    p += v
                 if not step % _SMOOTHING_STEPS:
                     sums = [
                         running + p for running, p in zip(sums, network.parameters, strict=True)

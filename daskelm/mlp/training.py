@@ -24,13 +24,14 @@ from daskelm.features.encoders.categories import CategoryCounts
 from daskelm.features.encoders.moments import Moments
 from daskelm.features.encoding import Encoding, ScalingRule
 from daskelm.features.nodes.projections import ProjectionNodes
+from daskelm.features.training.layers import SLOPES
 from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.kernel import Examples
 from daskelm.linalg.solvers.iterative import warn_unconverged
 from daskelm.linalg.threads import map_in_threads, one_blas_thread
 from daskelm.mlp import descent
 from daskelm.mlp.descent import StepSettings
-from daskelm.mlp.perceptron import SLOPES, Descent, Perceptron
+from daskelm.mlp.perceptron import Descent, Perceptron
 from daskelm.mlp.state import MlpModel
 from daskelm.model.fitting import scanning
 from daskelm.model.fitting.first_fit import SCALING_ROWS
@@ -165,14 +166,14 @@ class Training:
 
 
 def from_elm(elm: Model) -> tuple[MlpModel, float]:
-    """The same function as a perceptron, and a learning rate that its large weights can bear."""
+    """The same predictions from a perceptron, and a learning rate that its large weights can bear."""
     layer, solution, schema = elm.network.layer, elm.solution, elm.schema
     parts: list[Any] = [block.nodes for block in layer.blocks]
     kinds = {p.activation if type(p) is ProjectionNodes else p.label for p in parts}
     if len(kinds) > 1 or not kinds <= {*SLOPES}:
         raise InputError(
             f"A perceptron's layer has one activation, of {', '.join(SLOPES)}, but this model's "
-            f"nodes are {' and '.join(sorted(kinds))}. Grow it with activation='tanh', say."
+            f"nodes are {' and '.join(sorted(kinds))}. Fit and grow it with activation='tanh', say."
         )
     coef, intercept = solution.coef, solution.intercept
     offset, unit = np.zeros(schema.n_targets), np.ones(schema.n_targets)
@@ -181,8 +182,8 @@ def from_elm(elm: Model) -> tuple[MlpModel, float]:
         coef, intercept, last = coef / unit, (intercept - offset) / unit, "identity"
     else:
         coef, intercept = (
-            elm.inverse_temperature * coef,
-            elm.inverse_temperature * (intercept - 0.5),
+            elm.link.middle_slope * coef,
+            elm.link.middle_slope * (intercept - 0.5),
         )
         last = "sigmoid" if schema.task == "multilabel" else "softmax"
     weights = np.concatenate([part.weights for part in parts]).T.copy()

@@ -142,7 +142,7 @@ def after_passes(model: Model, passes: Iterable[Passed]) -> Model:
         partitions.append(model.released(passed.partition))
         sample, retries = sample + passed.sample, [*retries, *passed.retries]
     model = noting_retries(model.with_partitions(partitions), retries)
-    calibration = Calibration(model.calibration.inverse_temperature, sample, model.n_rows)
+    calibration = Calibration(model.calibration.slopes, sample, model.n_rows)
     return replace(model, calibration=calibration)
 
 
@@ -182,6 +182,8 @@ def renewed(model: Model, partition: Partition, given: Feed | None = None) -> Pa
     precisions = from_here_up(partition.precision)
     if model.settings.precision != "auto":
         precisions = [model.settings.precision]
+    elif model.layer.is_exact:
+        precisions = ["int8" if partition.precision == "int8" else "float64"]
     elif partition.n_rows < FIT_LIMITS.rows_per_node * len(model.layer):
         precisions = ["float64"]
     elif not model.layer.bounded and precisions[0] == "int8":
@@ -198,7 +200,8 @@ def outgrows_precision(model: Model, partition: Partition) -> bool:
 
 
 def is_guarded(model: Model, partition: Partition) -> bool:
-    return model.settings.precision == "auto" and partition.precision != "float64"
+    is_exact = partition.precision == "int8" and model.layer.is_exact
+    return model.settings.precision == "auto" and partition.precision != "float64" and not is_exact
 
 
 def guarded(model: Model, passed: Passed, given: Feed | None = None) -> Passed:

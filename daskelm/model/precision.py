@@ -39,6 +39,9 @@ def attempts(model: Model, found: ScanResult, n_rows: int) -> list[Precision]:
     layer, schema, backend = model.layer, model.schema, model.backend
     if model.settings.precision != "auto":
         return [model.settings.precision]
+    if layer.is_exact:
+        pays = n_rows * len(layer) ** 2 >= _SMALL_WORK and backend.int8_pays(max(len(layer), 256))
+        return ["int8" if pays else "float64"]
     size = pilot_rows(n_rows, len(layer), layer.n_features)
     if not size or (sample := found[Sample].rows) is None:
         return ["float64"]

@@ -18,7 +18,9 @@ from daskelm.features.layer import Layer
 from daskelm.features.network import Network, float32_is_safe
 from daskelm.features.nodes import ltdahp
 from daskelm.features.nodes.blocks import NodeBlock
-from daskelm.features.uncertainty import Softmax, Spread
+from daskelm.features.nodes.rules import RuleNodes
+from daskelm.features.probabilities import ProbabilityLink
+from daskelm.features.uncertainty import Spread
 from daskelm.linalg.alpha import best_index, error_curve
 from daskelm.linalg.arrays import PRECISIONS, Floats, HostArray, Integers, Mask, Precision
 from daskelm.linalg.backends.backend import Backend
@@ -30,6 +32,7 @@ from daskelm.linalg.summary import Folds, pooled
 from daskelm.linalg.threads import blas_for
 from daskelm.linalg.validation import Evidence, Splits
 from daskelm.model.calibration import Calibration
+from daskelm.model.partitions.choosers import Choosers
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.partitions.plans import CrossValidation
 from daskelm.model.partitions.row_stores import BufferedRows, NoRows, RowStore, StoredRows
@@ -40,6 +43,8 @@ from daskelm.store.items import Writer
 from daskelm.store.segments import Segment, StoredSegment
 
 _HISTORY_KEPT = 200
+# Different trees repeat each other's splits, so their nodes are seldom independent.
+_LEAST_ALPHAS = {ltdahp.LtdahpNodes: ltdahp.LEAST_ALPHA, RuleNodes: 0.01}
 # So few different rows, each seen so often, are all the cases there are rather than copies.
 _FEW_CASES, _MANY_REPEATS = 256, 16
 
@@ -66,6 +71,7 @@ class Model:
     subtotals: Mapping[str, Summaries] = field(default_factory=dict)
     total: Statistics = field(default_factory=lambda: Summaries(tuple))
     distinct: DistinctRows = field(default_factory=DistinctRows)
+    choosers: Choosers = field(default_factory=Choosers)
     has_discrete_inputs: bool = False  # so equal rows come by chance, and are not copies
     provisional: bool = False  # the scaling rests on too few rows, so each batch renews it
     calibration: Calibration = field(default_factory=Calibration)
@@ -201,9 +207,18 @@ class Model:
     @property
     def least_alpha(self) -> float:
         """The floor of an automatic ridge."""
-        if not self.layer.has(ltdahp.LtdahpNodes):
+        floors = (floor for kind, floor in _LEAST_ALPHAS.items() if self.layer.has(kind))
+        if not (least := max(floors, default=0.0)):
             return 0.0
-        return ltdahp.LEAST_ALPHA * sum(fold.weight for fold in self.total.totals()) / self.n_rows
+        return least * sum(fold.weight for fold in self.total.totals()) / self.n_rows
+
+    @property
+    def can_validate(self) -> bool:
+        """False once every row may have chosen nodes, when any score would flatter them."""
+        if self.validation.is_pruned_on_all or not self.validation.spent_folds:
+            return not self.validation.is_pruned_on_all
+        folds = self.total.totals()
+        return any(folds[index].count for index in self.validation.judges(len(folds)))
 
     @cached_property
     def error_curve(self) -> tuple[Floats, Floats]:
@@ -244,7 +259,7 @@ class Model:
             solution = solver(**self.settings.solver_options).solve(
                 summary, alpha, self.backend, start
             )
-        if "error_curve" in vars(self):
+        if "error_curve" in vars(self) and self.can_validate:
             alphas, errors = self.error_curve
             known = errors[(alphas == alpha) & np.isfinite(errors)]
             solution = replace(solution, validation=float(known[0]) if len(known) else None)
@@ -270,19 +285,18 @@ class Model:
     @cached_property
     def spread(self) -> Spread:
         summary = pooled(self.folds_of(self.active))
-        return Spread.of(self.network, summary, self.solution, self.evidence.n_independent)
+        spread = Spread.of(self.network, summary, self.solution, self.evidence.n_independent)
+        if self.validation.spent_folds and (splits := self.splits_of(self.active)).held_out:
+            return spread.judged(splits, self.solution.alpha)
+        return spread
 
     @cached_property
-    def inverse_temperature(self) -> float:
-        """The slope from a classifier's outputs to its log-odds."""
+    def link(self) -> ProbabilityLink:
+        """From a classifier's outputs to its probabilities."""
         if not self.calibration.speaks_for(self.n_rows):
-            return self.calibration.inverse_temperature
+            return ProbabilityLink(self.calibration.slopes, self.schema.task == "multilabel")
         splits = self.validation.of_folds(self.folds_of(self.active), self.evidence)
         return self.calibration.fit(self.schema, self.network, self.solution.alpha, splits)
-
-    @property
-    def link(self) -> Softmax:
-        return Softmax(self.inverse_temperature, is_multilabel=self.schema.task == "multilabel")
 
     def prepare(self) -> None:
         if not self.solved:
@@ -293,6 +307,7 @@ class Model:
         hidden = [h for s in segments if isinstance(s, StoredSegment) for h in s.hidden.values()]
         return {
             "nodes": len(self.node_ids),
+            "kinds": self.layer.select(self.active).kinds,
             "parked": int(self.having(Status.PARKED).sum()),
             "reserve": int(self.having(Status.RESERVE).sum()),
             "alpha": solution.alpha,
@@ -310,17 +325,13 @@ class Model:
         }
 
     def settled_calibration(self) -> Calibration:
-        """The calibration as a number, without the sample of rows behind it."""
-        return Calibration(self.inverse_temperature)
+        """The calibration's slopes, without the sample of rows behind it."""
+        return Calibration(self.link.slopes)
 
     def last_calibration(self) -> Calibration:
         """The same, without solving for it."""
         is_solved = self.solved or "solution" in vars(self)
-        return (
-            self.settled_calibration()
-            if is_solved
-            else Calibration(self.calibration.inverse_temperature)
-        )
+        return self.settled_calibration() if is_solved else Calibration(self.calibration.slopes)
 
     # Changes
 

@@ -58,7 +58,8 @@ def write(model: Model, recorder: Recorder) -> tuple[Model, dict[str, Any]]:
         "outputs": recorder.keep("outputs", _Outputs(model.status, *weights)),
         "distinct": recorder.keep("outputs", model.distinct),
         "solution": solved and {name: getattr(solved, name) for name in _NOTES},
-        "inverse_temperature": calibration.inverse_temperature,
+        "link_slopes": calibration.slopes,
+        "choosers": recorder.keep("nodes", model.choosers),
         "history": model.history,
         "partitions": [_describe(partition) for partition in model.partitions],
         "subtotals": {key: _records(sums.items) for key, sums in model.subtotals.items()},
@@ -84,7 +85,8 @@ def read(content: Mapping[str, Any], root: Folder, backend: Backend) -> Model:
             for key, records in content["subtotals"].items()
         },
         distinct=recalled(content, root, content["distinct"]),
-        calibration=Calibration(content["inverse_temperature"]),
+        calibration=Calibration(tuple(content["link_slopes"])),
+        choosers=recalled(content, root, content["choosers"]),
         history=tuple(content["history"]),
     )
     partitions = [_read(record, root, layer) for record in content["partitions"]]

@@ -25,6 +25,7 @@ from daskelm.features.nodes.blocks import NodeBlock
 from daskelm.features.nodes.ltdahp import LtdahpNodes
 from daskelm.features.nodes.projections import ProjectionNodes
 from daskelm.features.nodes.radial import RadialNodes
+from daskelm.features.probabilities import straight_slopes
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.ridge import Solution
 from daskelm.linalg.summary import BY_NODE, Diagonal, Folds
@@ -76,7 +77,7 @@ def read(content: Mapping[str, Any], root: Folder, backend: Backend) -> Predicto
         validation=CrossValidation(spent_folds),
         distinct=DistinctRows(n_unseen=content["ledger"]["n_rows"]),
         provisional=content["provisional"],
-        calibration=Calibration(content["sharpness"]),
+        calibration=Calibration(straight_slopes(content["sharpness"])),
         history=tuple(content["history"]),
     )
     keys = {old: block.key for old, block in blocks.items()}

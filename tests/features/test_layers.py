@@ -207,7 +207,7 @@ def test_growth_within_the_reserve_needs_no_rows():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"init": "guided"}, "call grow"),
+        ({"init": "guided", "direct_links": True}, "takes no direct_links"),
         ({"init": "sobol", "activation": "rbf"}, "come from the rows"),
         ({"init": "ltdahp", "reserve": 3}, "no reserve"),
         ({"init": (np.ones((5, 4)), np.ones(4))}, r"need \(6, 4\)"),

@@ -1,12 +1,13 @@
 """Bounded random samples of the rows, gathered during a pass."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from daskelm.data.identity import Keys, scramble
+from daskelm.data.identity import Keys, salted, scramble
 from daskelm.data.rows import Rows
-from daskelm.linalg.arrays import Floats, Mask
+from daskelm.linalg.arrays import Floats, Integers, Mask
 from daskelm.linalg.kernel import Examples
 
 
@@ -25,17 +26,23 @@ class Sample:
             return self
         return self._offered(replace(rows, batch=None), scramble(rows.identities()))
 
-    def adding_at(self, rows: Rows, first_position: int) -> "Sample":
+    def adding_at(self, rows: Rows, first_position: int, among: Mask | None = None) -> "Sample":
         """Draw by position."""
         if not self.size or not len(rows):
             return self
         positions = np.uint64(first_position) + np.arange(len(rows), dtype=np.uint64)
-        return self._offered(rows, scramble(positions))
+        if among is None:
+            return self._offered(rows, scramble(positions))
+        return self._offered(rows[among], scramble(positions[among])) if among.any() else self
 
-    def adding_learned(self, rows: Rows, examples: Examples, first_position: int) -> "Sample":
+    def adding_learned(
+        self, rows: Rows, examples: Examples, first_position: int, *, judges_only: bool = False
+    ) -> "Sample":
         """The same, with each row's fold as its index, which rows without labels have too."""
-        bare = replace(rows, fold=examples.fold, key=None, batch=None) if self.size else rows
-        return self.adding_at(bare, first_position)
+        if not self.size:
+            return self
+        bare = replace(rows, fold=examples.fold, key=None, batch=None)
+        return self.adding_at(bare, first_position, examples.fold == 1 if judges_only else None)
 
     def __getitem__(self, which: Mask) -> "Sample":
         if self.rows is None or self.priority is None or self.weight is None or not which.any():
@@ -68,6 +75,65 @@ class Sample:
         kept = order[starts[: self.size]]
         totals = np.add.reduceat(weight[order], starts)[: self.size]
         return Sample(self.size, rows[kept], priority[kept], totals)
+
+
+@dataclass(frozen=True)
+class WeightedRun:
+    rows: Rows
+    priority: Keys
+    weight: Floats  # of all the copies of each row together
+    copies: Integers
+
+
+@dataclass(frozen=True)
+class GuideSample:
+    """A large sample by identity. Sorting it is costly, so runs wait until they are many.
+
+    Copies of a row under different fold labels count as different rows.
+    """
+
+    size: int
+    salt: int = 0  # each gives another sample
+    runs: tuple[WeightedRun, ...] = ()
+    bound: int = 2**64 - 1  # no row of a higher priority can be among the lowest
+
+    @cached_property
+    def drawn(self) -> WeightedRun | None:
+        """The rows of lowest priority, in that order."""
+        if not self.runs:
+            return None
+        priority, weight, copies = (
+            np.concatenate([getattr(run, name) for run in self.runs])
+            for name in ("priority", "weight", "copies")
+        )
+        order = np.argsort(priority)
+        starts = _starts(priority[order])
+        kept = order[starts[: self.size]]
+        weight, copies = (
+            np.add.reduceat(each[order], starts)[: self.size] for each in (weight, copies)
+        )
+        return WeightedRun(
+            Rows.join([run.rows for run in self.runs])[kept], priority[kept], weight, copies
+        )
+
+    def adding(self, index: int, rows: Rows) -> "GuideSample":
+        keys = rows.identities() if rows.fold is None else salted(rows.identities(), rows.fold)
+        priority = scramble(keys + np.uint64(self.salt))
+        if not len(some := np.flatnonzero(priority <= self.bound)):
+            return self
+        if len(some) > self.size:  # sorting values is far faster than sorting places
+            ascending = np.sort(priority[some])
+            some = some[priority[some] <= ascending[_starts(ascending)[: self.size][-1]]]
+        offered = replace(rows, batch=None)[some]
+        run = WeightedRun(offered, priority[some], offered.weights(), np.ones(len(some), np.int64))
+        return self + replace(self, runs=(run,))
+
+    def __add__(self, other: "GuideSample") -> "GuideSample":
+        both = replace(self, runs=self.runs + other.runs, bound=min(self.bound, other.bound))
+        if sum(len(run.rows) for run in both.runs) <= 2 * self.size or not (drawn := both.drawn):
+            return both
+        bound = int(drawn.priority[-1]) if len(drawn.rows) == self.size else both.bound
+        return replace(self, runs=(drawn,), bound=bound)
 
 
 def _starts(ascending: Keys) -> np.ndarray:

@@ -40,7 +40,12 @@ class Summarise:
             if examples is None:
                 continue
             part = chunk.part
-            sample = sample.adding_learned(rows, examples, self.first_positions[chunk.index])
+            sample = sample.adding_learned(
+                rows,
+                examples,
+                self.first_positions[chunk.index],
+                judges_only=bool(self.schema.holds_out_one_in),
+            )
             if is_committable(part) and (part.hidden or self.hidden_writer):
                 hidden[chunk.index] = self._add_with_hidden(kernel, examples, part)
             else:
@@ -88,7 +93,12 @@ class Draw:
         for chunk in chunks:
             if len(rows := chunk.read()):
                 first = self.first_positions[chunk.index]
-                sample = sample.adding_learned(rows, self.schema.examples(rows), first)
+                sample = sample.adding_learned(
+                    rows,
+                    self.schema.examples(rows),
+                    first,
+                    judges_only=bool(self.schema.holds_out_one_in),
+                )
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:

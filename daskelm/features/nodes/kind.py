@@ -1,7 +1,7 @@
 """What a kind of hidden node is."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -31,6 +31,13 @@ class Tile:
     encoding: Encoding
     dtype: Any
     backend: Backend
+    _shared: dict[str, HostArray] = field(default_factory=dict, init=False)
+
+    def shared(self, key: str, make: Callable[[], HostArray]) -> HostArray:
+        """A form that some blocks of nodes have in common."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     @cached_property
     def scaled(self) -> DeviceArray:

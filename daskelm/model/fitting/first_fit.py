@@ -11,6 +11,7 @@ import numpy as np
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData, Source
 from daskelm.engine.jobs.grouping import Batches
+from daskelm.engine.jobs.sampling import GuideSample
 from daskelm.engine.jobs.scan import ColumnStatistics, ScanResult
 from daskelm.engine.memory import Footprint
 from daskelm.features.domain import Domain
@@ -21,8 +22,8 @@ from daskelm.features.nodes.recipes import Recipe, direct_links
 from daskelm.linalg.arrays import HostArray, Precision
 from daskelm.linalg.backends.backend import Backend
 from daskelm.model import passes, precision
-from daskelm.model.fitting import initialisation, scanning
-from daskelm.model.nodes import blocked
+from daskelm.model.fitting import first_nodes, initialisation, scanning
+from daskelm.model.nodes import blocked, choosing
 from daskelm.model.partitions.plans import CrossValidation
 from daskelm.model.partitions.row_stores import BufferedRows, NoRows, RowStore, StoredRows
 from daskelm.model.rows import batches
@@ -55,6 +56,10 @@ class FitPlan:
     def is_blocked(self) -> bool:
         return self.settings.solver == "blocked"
 
+    @property
+    def may_be_guided(self) -> bool:
+        return self.settings.init in ("auto", "guided")
+
     def n_held_nodes(self, n_features: int) -> int:
         """How many nodes a task summarises at once."""
         n_nodes = self.n_hidden + self.reserve + self.direct_links * n_features
@@ -64,8 +69,16 @@ class FitPlan:
 def fit(plan: FitPlan, data: AlignedData, writer: Writer | None) -> Model:
     _require_memory(plan, plan.schema, data.n_features)
     source = passes.source_of(data, plan.n_held_nodes(data.n_features))
+    is_too_wide = choosing.empty_sample(plan.schema, source).size < first_nodes.FEWEST_ROWS
+    if plan.settings.init == "auto" and is_too_wide:
+        plan = replace(plan, settings=replace(plan.settings, init="random"))
     found = _scan(plan, data, source, writer)
     model = _with_nodes(plan, found, writer)
+    if plan.may_be_guided:
+        fewest = first_nodes.FEWEST_STREAMED_ROWS if plan.streaming else first_nodes.FEWEST_ROWS
+        model = first_nodes.guided_if_wanted(model, found[GuideSample], fewest_rows=fewest)
+        others = (each for each in found.accumulators if not isinstance(each, GuideSample))
+        found = replace(found, accumulators=tuple(others))  # its memory is needed for the pass
     if plan.is_blocked:
         return blocked.fit(model, found).noting("fit")
     model = passes.after_passes(model, _summarised(plan, model, source, found))
@@ -89,6 +102,8 @@ def _scan(plan: FitPlan, data: AlignedData, source: Source, writer: Writer | Non
         sample_size=max(pilot_rows, plan.recipe.sample_size(n_drawn)),
         by_class=plan.class_weight is not None,
     )
+    if plan.may_be_guided:
+        accumulators += (choosing.empty_sample(plan.schema, source),)
     rows: RowStore = NoRows(is_resumable=bool(writer))
     if writer and plan.settings.keep != "statistics":
         rows = StoredRows(writer, plan.settings.keep)
@@ -137,7 +152,7 @@ def _summarised(
     is_open_ended = plan.streaming and plan.settings.precision == "auto"
     for sequence, scan in enumerate(found[Batches].in_order()):
         attempts: list[Precision] = ["float64"]
-        if scan.name or not is_open_ended:
+        if scan.name or not is_open_ended or model.layer.is_exact:
             attempts = precision.attempts(model, found, scan.n_rows)
         yield batches.summarised(model, source, found, scan, sequence=sequence, attempts=attempts)
 

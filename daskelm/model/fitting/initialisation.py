@@ -20,14 +20,14 @@ from daskelm.features.nodes.recipes import INITS, Recipe, Survey
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.model.settings import Settings, checked_amount, checked_choice
 
-_NAMED_INITS = (*(name for name in INITS if name != "given"), "guided")
+_NAMED_INITS = (*(name for name in INITS if name != "given"), "guided", "auto")
 MAX_SAMPLED_FEATURES = 8192  # for nodes that come from a dense sample of the rows
 
 
 def recipe_for(
     settings: Settings, activation: Any = None, init: Any = None, weight_scale: Any = None
 ) -> Recipe:
-    """What is not given is as in the settings."""
+    """What is not given is as in the settings. Random nodes stand in for guided ones."""
     given = _checked_weights(init) if isinstance(init, tuple | list) else None
     if given:
         init = "given"
@@ -35,19 +35,29 @@ def recipe_for(
         init = checked_choice(init, "init, unless it is (weights, biases),", _NAMED_INITS)
     elif activation == "rbf" or (activation and settings.init in ("ltdahp", "given")):
         init = "random"
+    name = init or settings.init
     recipe = Recipe(
         checked_choice(activation or settings.activation, "activation", ACTIVATIONS),
-        init or settings.init,
+        "random" if name in ("auto", "guided") else name,
         settings.seed,
         settings.weight_scale if weight_scale is None else checked_scale(weight_scale),
         settings.n_thresholds,
         given,
     )
-    if recipe.activation == "rbf" and recipe.init not in ("random", "guided"):
+    if recipe.activation == "rbf" and recipe.init != "random":
         raise InputError('The centres of activation="rbf" come from the rows. Use init="random".')
     if settings.precision == "int8" and not ACTIVATIONS[recipe.activation].levels:
         raise InputError(f'precision="int8" needs a bounded activation, not {recipe.activation}.')
     return recipe
+
+
+def require_no_classic(**choices: Any) -> None:
+    """For guided nodes, which have none of the classic layer's settings."""
+    for name, value in choices.items():
+        if value is not None:
+            raise InputError(
+                f'init="guided" takes no {name}, which is for random nodes. Leave one of them out.'
+            )
 
 
 def checked_scale(value: Any) -> float:

@@ -25,11 +25,7 @@ from daskelm.model.state import Model, Status
 from daskelm.store.segments import as_source
 
 
-def add_nodes(model: Model, count: int, data: AlignedData | None, recipe: Recipe | None) -> Model:
-    """Add nodes by the recipe or, without one, reserve nodes and then those of the first fit's."""
-    if recipe is None:
-        model, count = from_reserve(model, count)
-        recipe = initialisation.recipe_for(model.settings)
+def add_nodes(model: Model, count: int, data: AlignedData | None, recipe: Recipe) -> Model:
     if not count:
         return model
     source = rows_for_new_nodes(model, count, data)

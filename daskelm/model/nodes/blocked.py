@@ -14,7 +14,8 @@ from daskelm.engine.memory import require_disk
 from daskelm.engine.reduction import run_each
 from daskelm.errors import InputError
 from daskelm.features.nodes.blocks import NodeBlock
-from daskelm.features.uncertainty import fit_inverse_temperature, left_out
+from daskelm.features.probabilities import ProbabilityLink
+from daskelm.features.uncertainty import left_out
 from daskelm.linalg.alpha import best_index, choose_alpha, gcv, grid_of
 from daskelm.linalg.arrays import Floats, hidden_dtype
 from daskelm.linalg.solvers.quadrature import Spectrum
@@ -161,4 +162,4 @@ def _calibrated(model: Model, freedom: float) -> Model:
         return model
     batch = model.schema.examples(rows)
     outputs = left_out(model.network.outputs(batch.x), batch, np.r_[freedom / model.n_rows])
-    return replace(model, calibration=Calibration(fit_inverse_temperature(outputs, batch)))
+    return replace(model, calibration=Calibration(ProbabilityLink.fit(outputs, batch).slopes))

@@ -1,113 +1,133 @@
-"""Add guided nodes. They are chosen on some folds, so that the others can still judge them."""
+"""Add guided nodes, or choose them again. Some folds choose, so that the others can still judge."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from daskelm.data.source import AlignedData, Source
-from daskelm.engine.jobs.summarise import DrawFromFolds
+from daskelm.engine.jobs.sampling import GuideSample
+from daskelm.engine.jobs.scan import Scan
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
 from daskelm.features.network import Network
-from daskelm.features.nodes.blocks import MAX_BLOCK_NODES, NodeBlock, numbered
-from daskelm.features.nodes.guided import SAMPLE_ROWS, Guide
+from daskelm.features.nodes.blocks import NodeBlock
+from daskelm.features.nodes.rules import RuleNodes
+from daskelm.features.nodes.trained import TrainedNodes
 from daskelm.linalg.arrays import spans
 from daskelm.linalg.solvers.ridge import solve_ridge
 from daskelm.linalg.summary import pooled
-from daskelm.model.fitting import initialisation
+from daskelm.linalg.threads import map_in_threads
+from daskelm.model.nodes import choosing
 from daskelm.model.nodes.addition import append, given_rows, rows_for_new_nodes
+from daskelm.model.nodes.choosing import Candidates
+from daskelm.model.partitions.choosers import Choosers
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.passes import Passed, after_passes, renewed
-from daskelm.model.rows.plausibility import require_same_rows
-from daskelm.model.state import Model
+from daskelm.model.rows.plausibility import other_rows, require_same_rows
+from daskelm.model.state import Model, Status
 
-_HOLD_OUT_ONE_IN = 5
-_SAMPLE_VALUES = 2**25
-
-
-def add_guided(
-    model: Model,
-    count: int,
-    data: AlignedData | None,
-    activation: str | None,
-) -> Model:
-    """Without an activation, the rows choose between the model's own and radial nodes."""
-    own = model.settings.activation if model.settings.activation in ("sigmoid", "relu") else "tanh"
-    initialisation.require_narrow(model.encoding, "Guided")
-    for nodes in spans(count, MAX_BLOCK_NODES):
-        model = with_spent_folds(model, count - nodes.start, data)
-        source = rows_for_new_nodes(model, count - nodes.start, data)
-        size, activations = nodes.stop - nodes.start, (activation,) if activation else (own, "rbf")
-        model = append(model, _choose(model, source, size, activations), data)
-    return model
+_TASK_ROWS = 16_384
 
 
-def with_spent_folds(model: Model, count: int, data: AlignedData | None) -> Model:
-    """Set folds aside to choose nodes on. A model with one fold is summarised again, in two."""
-    schema = model.schema
-    rows_for_new_nodes(model, count, data)
-    counts = np.array([fold.count for fold in model.folds])
-    if counts[list(model.validation.spent_folds)].any():
+def add_guided(model: Model, count: int, data: AlignedData | None) -> Model:
+    """They fit what the present nodes get wrong, on a fresh sample with an encoding of its own."""
+    if not count:
         return model
-    if schema.n_folds == 1 and schema.fold_labels is None:
-        model = _in_two_folds(model, count, data)
-        counts = np.array([fold.count for fold in model.folds])
-    filled = np.flatnonzero(counts)
-    if len(filled) < 2:
+    source = rows_for_new_nodes(model, count, data)
+    model = with_spent_folds(model, data)
+    rows = _choosers(model, source)
+    # The judging rows must not reach the new nodes through the old output weights.
+    folds = model.folds_of(model.active)
+    solution = solve_ridge(
+        pooled(folds[i] for i in model.validation.spent_folds), model.alpha, model.backend
+    )
+    layer = model.layer.select(model.active)
+    network = Network(layer, solution.coef, solution.intercept, layer.is_exact, model.backend)
+    runs = [rows.examples.x[some] for some in spans(len(rows), _TASK_ROWS)]
+    outputs = np.concatenate(
+        [np.empty((0, model.schema.n_targets)), *map_in_threads(network.outputs, runs)]
+    )
+    blocks = choosing.guided_blocks(
+        choosing.for_residuals(rows, model.schema, outputs),
+        model.encoding,
+        model.settings,
+        first_id=model.next_id,
+        count=count,
+    )
+    return append(replace(model, choosers=model.choosers.adding(rows.keys)), blocks, data)
+
+
+def choose_again(model: Model, data: AlignedData | None) -> Model:
+    """With as many guided nodes as are active or in reserve, all chosen on the present rows."""
+    model.require_summaries()
+    is_guided = np.repeat([*map(_is_guided, model.layer.blocks)], [*map(len, model.layer.blocks)])
+    if not is_guided.any():
+        raise InputError("The model has no guided nodes, so there are none to choose again.")
+    if data is None and not model.has_rows:
         raise InputError(
-            "Guided nodes are chosen on some folds and judged on others, but all the rows are in "
-            'one. Add rows, or use init="random".'
+            "The model keeps no rows to choose nodes on. Pass the rows that it has learned, as in "
+            "choose_nodes(X, y), or fit with store=."
         )
-    if model.schema.holds_out_one_in:
+    if data is not None:  # the new nodes could not tell whether these are the model's rows
+        model = _summarised_again(model, data)
+    model = with_spent_folds(model, data)
+    rows = _choosers(model, rows_for_new_nodes(model, 0, data))
+    status = np.sort(model.status[is_guided & ~model.having(Status.PARKED)])
+    blocks = choosing.guided_blocks(
+        choosing.for_targets(rows, model.schema),
+        model.encoding,
+        model.settings,
+        first_id=model.next_id,
+        count=len(status),
+    )
+    chosen = model.changed(
+        layer=replace(model.layer, blocks=model.layer.select(~is_guided).blocks + blocks),
+        status=np.r_[model.status[~is_guided], status],
+        next_id=model.next_id + len(status),
+        choosers=Choosers().adding(rows.keys),
+    )
+    given = given_rows(chosen, data)
+    bare = (partition.without_hidden() for partition in chosen.partitions)
+    return after_passes(chosen, (renewed(chosen, each, given.get(each.name)) for each in bare))
+
+
+def with_spent_folds(model: Model, data: AlignedData | None) -> Model:
+    """Set folds aside to choose nodes on. A model with one fold is summarised again, in two."""
+    rows_for_new_nodes(model, 1, data)
+    counts = np.array([fold.count for fold in model.folds])
+    is_whole = model.validation.spent_folds or model.has_discrete_inputs
+    schema = model.schema if is_whole else choosing.with_judging_fold(model.schema)
+    plan = model.validation.spending(schema, counts)
+    if plan == model.validation:
         return model
-    wanted = min(SAMPLE_ROWS, counts.sum() * (1 - 1.5 / _HOLD_OUT_ONE_IN))
-    n_spent = min(int(np.searchsorted(counts[filled].cumsum(), wanted)) + 1, len(filled) - 1)
-    return model.changed(
-        validation=replace(model.validation, spent_folds=tuple(filled[:n_spent].tolist()))
-    )
+    spent = model.changed(schema=schema, validation=plan)
+    return spent if schema is model.schema else _summarised_again(spent, data)
 
 
-def _in_two_folds(model: Model, count: int, data: AlignedData | None) -> Model:
-    split = replace(
-        model,
-        schema=replace(model.schema, hashed_folds=2, holds_out_one_in=_HOLD_OUT_ONE_IN),
-        validation=replace(model.validation, spent_folds=(0,)),
-    )
-    rows_for_new_nodes(split, count, data)
+def _summarised_again(model: Model, data: AlignedData | None) -> Model:
+    rows_for_new_nodes(model, 0, data)
     given = given_rows(model, data)
 
     def summarised(partition: Partition) -> Passed:
-        passed = renewed(split, partition, given.get(partition.name))
+        passed = renewed(model, partition, given.get(partition.name))
         if given:
-            again = passed.partition
-            require_same_rows(partition, [pooled(again.statistics.folds())], again.precision)
+            again = passed.partition.statistics.folds()
+            is_split = len(again) > len(partition.statistics.folds())
+            require_same_rows(
+                partition, [pooled(again)] if is_split else again, passed.partition.precision
+            )
         return passed
 
-    return after_passes(split, map(summarised, model.partitions))
+    return after_passes(model, map(summarised, model.partitions))
 
 
-def _choose(
-    model: Model, source: Source, count: int, activations: tuple[str, ...]
-) -> tuple[NodeBlock, ...]:
-    schema, layer = model.schema, model.layer.select(model.active)
-    folds = model.folds_of(model.active)
-    training = pooled(folds[index] for index in model.validation.spent_folds)
-    solution = solve_ridge(training, model.alpha, model.backend)
-    size = min(SAMPLE_ROWS, max(4096, _SAMPLE_VALUES // layer.n_features))
-    rows = run_pass(
-        DrawFromFolds(schema, model.validation.spent_folds, size), source, "Sampling rows"
-    ).rows
-    if rows is None:
-        raise InputError("These are not the rows that the model has learned. Pass the same rows.")
-    sample = schema.examples(rows).unfolded()
-    share = (len(sample) if sample.weight is None else sample.weight.sum()) / training.weight
-    guide = Guide.of(
-        Network(layer, solution.coef, solution.intercept, False, model.backend),
-        sample,
-        initialisation.distinct(rows.x),
-        np.random.default_rng([model.settings.seed, model.next_id]),
-    )
-    blocks: tuple[NodeBlock, ...] = ()
-    for block in guide.choose(count, activations, share * solution.alpha, model.precision):
-        blocks += numbered(model.next_id + sum(map(len, blocks)), block)
-    return blocks
+def _choosers(model: Model, source: Source) -> Candidates:
+    empty = choosing.empty_sample(model.schema, source, salt=model.next_id)
+    sample = run_pass(Scan((empty,)), source, "Sampling rows")[GuideSample]
+    if sample.drawn is None:
+        raise other_rows(model.n_rows)
+    return Candidates.of(sample, model.schema).in_folds(model.validation.spent_folds)
+
+
+def _is_guided(block: NodeBlock) -> bool:
+    return isinstance(block.nodes, RuleNodes | TrainedNodes)

@@ -4,7 +4,8 @@ Folds whose rows have chosen nodes are spent. They train, and never judge.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from daskelm.linalg.summary import Folds, Summary, pooled
 from daskelm.linalg.validation import Evidence, ForwardSplits, Splits
 from daskelm.model.partitions.partition import Partition
 
+JUDGE_ONE_IN = 8  # the share of the rows that never choose nodes
 JUDGED_BATCHES = 5  # the latest; each costs a solve for every update
 Adder = Callable[[Sequence[Partition]], Folds]
 
@@ -25,10 +27,21 @@ class CrossValidation:
     """Each fold is judged from the others. With a single fold, scores come from GCV."""
 
     spent_folds: tuple[int, ...] = ()
+    is_pruned_on_all: bool = False  # folds can then still guide choices, but give no honest score
     method = "k-fold"
 
     def judges(self, n_folds: int) -> tuple[int, ...]:
         return tuple(fold for fold in range(n_folds) if fold not in self.spent_folds)
+
+    def spending(self, schema: Schema, counts: Integers) -> Self:
+        """With folds to choose on: if it has none, all but the last few of those that have rows."""
+        if self.spent_folds and (schema.holds_out_one_in or counts[[*self.spent_folds]].any()):
+            return self
+        filled = np.flatnonzero(counts)
+        left = counts.sum() - counts[filled].cumsum()
+        n_spent = max(1, np.count_nonzero(left >= 0.75 * counts.sum() / JUDGE_ONE_IN))
+        spent = [0] if schema.holds_out_one_in else filled[:n_spent].tolist()
+        return replace(self, spent_folds=(*self.spent_folds, *spent))
 
     def of_folds(self, folds: Folds, evidence: Evidence) -> Splits:
         return Splits(folds, self.judges(len(folds)), evidence)

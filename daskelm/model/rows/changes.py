@@ -53,7 +53,7 @@ def recalibrated(model: Model) -> Model:
         return model
     source = as_source(model.segments)
     sample = run_pass(Draw(model.schema, source.first_positions(), size), source, "Sampling rows")
-    calibration = Calibration(model.calibration.inverse_temperature, sample, model.n_rows)
+    calibration = Calibration(model.calibration.slopes, sample, model.n_rows)
     return replace(model, calibration=calibration)
 
 

@@ -1,5 +1,6 @@
 """Take rows out of the partitions that hold them, in the arithmetic that put them in."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.rows.plausibility import magnitudes, subtracted
 from daskelm.model.state import Model
 from daskelm.store.segments import as_source
+
+logger = logging.getLogger("daskelm")
 
 _LEVEL_RESIDUE = 1e-3  # the share of int8's noise that subtracting the same levels leaves behind
 
@@ -46,7 +49,24 @@ def forget(model: Model, data: AlignedData) -> tuple[Model, list[str]]:
     changed = {}
     for leaving in find(model, data, source):
         changed[leaving.partition.name] = model.released(_without(model, leaving))
-    return model.with_partitions([changed.get(p.name, p) for p in model.partitions]), [*changed]
+    model = model.with_partitions([changed.get(p.name, p) for p in model.partitions])
+    return _without_choosers(model, source), [*changed]
+
+
+def _without_choosers(model: Model, source: Source) -> Model:
+    """Say how many of the rows live on in the nodes that they helped to choose."""
+    if not len(model.choosers):
+        return model
+    keys = collect_keys(source)
+    choosers, count = model.choosers.without(keys)
+    if not (most := min(len(keys), count + choosers.n_unmarked)):
+        return model
+    logger.warning(
+        "%s of the forgotten rows helped to choose the nodes, which stay as they are. To choose "
+        "them again without those rows, call choose_nodes() (daskelm choose-nodes).",
+        f"{count:,}" if most == count else f"Up to {most:,}",
+    )
+    return replace(model, choosers=choosers).noting("forgot rows that chose nodes", count=most)
 
 
 def settled(model: Model, names: list[str]) -> Model:

@@ -13,6 +13,8 @@ from daskelm.model.nodes.guidance import add_guided, with_spent_folds
 from daskelm.model.selection.tuning import score_grid
 from daskelm.model.state import Model, Status
 
+_FEWEST_GUIDING_ROWS = 500
+
 
 @dataclass(frozen=True)
 class Addition:
@@ -26,16 +28,26 @@ class Addition:
     def is_guided(self) -> bool:
         return isinstance(self.init, str) and self.init == "guided"
 
+    @property
+    def is_default(self) -> bool:
+        is_auto = self.init is None or (isinstance(self.init, str) and self.init == "auto")
+        return is_auto and self.activation is None and self.weight_scale is None
+
     def apply(self, model: Model, count: int, data: AlignedData | None) -> Model:
+        """By default the reserve comes first, and then nodes like the first fit's."""
+        if self.is_guided:
+            initialisation.require_no_classic(
+                activation=self.activation, weight_scale=self.weight_scale
+            )
+            return add_guided(model, count, data)
+        if self.is_default:
+            model, count = from_reserve(model, count)
+            if model.settings.init == "guided":
+                return add_guided(model, count, data)
         recipe = initialisation.recipe_for(
             model.settings, self.activation, self.init, self.weight_scale
         )
-        if self.is_guided:
-            if self.weight_scale is not None:
-                raise InputError("Guided nodes choose their own scales. Leave out weight_scale.")
-            return add_guided(model, count, data, self.activation)
-        is_default = all(choice is None for choice in vars(self).values())
-        return add_nodes(model, count, data, None if is_default else recipe)
+        return add_nodes(model, count, data, recipe)
 
 
 @dataclass(frozen=True)
@@ -56,15 +68,15 @@ class Growth:
             )
         curve: list[tuple[int, float]] = []
         n_reserve = int(model.having(Status.RESERVE).sum())
-        if n_reserve and addition.init is None and addition.activation is None:
+        if n_reserve and addition.is_default:
             limit = len(model.node_ids) + min(room, n_reserve)
             model, curve = self._climb(model, limit, lambda m, n: from_reserve(m, n)[0])
             if room <= n_reserve or (data is None and not model.has_rows):
                 return _finished(model, curve)
-        if addition.init is None and model.layer.n_features <= initialisation.MAX_SAMPLED_FEATURES:
-            addition = Addition(addition.activation, "guided")
+        if addition.is_default and model.n_rows >= _FEWEST_GUIDING_ROWS:
+            addition = Addition(init="guided")
         if addition.is_guided and room:
-            model = with_spent_folds(model, 1, data)
+            model = with_spent_folds(model, data)
         model, more = self._climb(model, self.max_nodes, lambda m, n: addition.apply(m, n, data))
         return _finished(model, curve + more)
 

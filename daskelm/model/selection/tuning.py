@@ -44,7 +44,8 @@ def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
     if model.settings.alpha != "auto":
         model = replace(model, settings=replace(model.settings, alpha=alpha))
     model = resized(model, size).solve(alpha=alpha)
-    solution = replace(model.solution, validation=float(scores.overall.min()))
+    error = float(scores.overall.min()) if model.can_validate else None
+    solution = replace(model.solution, validation=error)
     return replace(model, solved=solution), scores
 
 
@@ -105,10 +106,18 @@ def prune(model: Model, count: int) -> Model:
         raise InputError(
             f"Cannot keep {count:,} nodes: the model has {active.sum():,}. Use add_nodes for more."
         )
-    kept = select_greedily(pooled(model.folds_of(active)), count, model.solution.alpha)
+    if count == active.sum():
+        return model.changed()
+    # The rows that pick the nodes can no longer judge them.
+    folds = model.folds_of(active)
+    plan, choosing = replace(model.validation, is_pruned_on_all=True), folds
+    if np.count_nonzero(counts := np.array([fold.count for fold in folds])) > 1:
+        plan = model.validation.spending(model.schema, counts)
+        choosing = tuple(folds[index] for index in plan.spent_folds)
+    kept = select_greedily(pooled(choosing), count, model.solution.alpha)
     dropped = active.copy()
     dropped[np.flatnonzero(active)[kept]] = False
-    return with_status(model, dropped, Status.PARKED)
+    return replace(with_status(model, dropped, Status.PARKED), validation=plan)
 
 
 def _stretch(folds: Folds) -> float:

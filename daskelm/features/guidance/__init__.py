@@ -1,0 +1,1 @@
+"""Choosing guided nodes on a sample of the rows."""

@@ -1,0 +1,1 @@
+"""Gradient descent, for the perceptron and for the networks that become trained nodes."""
