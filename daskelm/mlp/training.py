@@ -166,7 +166,7 @@ class Training:
 
 
 def from_elm(elm: Model) -> tuple[MlpModel, float]:
-    """The same predictions from a perceptron, and a learning rate that its large weights can bear."""
+    """A perceptron that predicts the same, and a learning rate that its weights can bear."""
     layer, solution, schema = elm.network.layer, elm.solution, elm.schema
     parts: list[Any] = [block.nodes for block in layer.blocks]
     kinds = {p.activation if type(p) is ProjectionNodes else p.label for p in parts}

@@ -42,7 +42,9 @@ class Sample:
         if not self.size:
             return self
         bare = replace(rows, fold=examples.fold, key=None, batch=None)
-        return self.adding_at(bare, first_position, examples.fold == 1 if judges_only else None)
+        return self.adding_at(
+            bare, first_position, np.asarray(examples.fold) == 1 if judges_only else None
+        )
 
     def __getitem__(self, which: Mask) -> "Sample":
         if self.rows is None or self.priority is None or self.weight is None or not which.any():

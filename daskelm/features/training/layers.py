@@ -75,9 +75,9 @@ class Layers:
 def activate(name: str, z: HostArray) -> HostArray:
     """Of (row, unit) sums, which may be overwritten."""
     if name == "softmax":
-        z = np.exp(np.maximum(z - z.max(axis=1, keepdims=True), -50))  # no subnormals
-        z /= z.sum(axis=1, keepdims=True)
-        return z
+        odds: HostArray = np.exp(np.maximum(z - z.max(axis=1, keepdims=True), -50))  # no subnormals
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
     values: HostArray = ACTIVATIONS[name].apply(CPU, z)
     return values
 
