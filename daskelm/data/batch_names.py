@@ -18,6 +18,8 @@ def batch_name(label: Any) -> str:
         return batch_name(np.datetime64(label))
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))
-    if not isinstance(label, str | int | float | np.number) and not hasattr(label, "freq"):
+    if not isinstance(label, str | int | float | np.number | np.bool_) and not hasattr(
+        label, "freq"
+    ):
         raise InputError(f"A batch's name must be text, a number or a date, not {label!r}.")
     return str(label)

@@ -16,6 +16,7 @@ from daskelm.features.storable import storable
 _INDEX_BITS = 14
 _SIZE = 2**_INDEX_BITS
 _CERTAIN = 0.97  # estimates err by 0.8%, so a smaller share of the rows shows copies
+_CHANCE_MEETINGS = 4  # of a few rows in one register
 _POWERS = 2.0 ** -np.arange(64)
 
 
@@ -40,7 +41,7 @@ class DistinctRows:
     def among(self, n_rows: int) -> int:
         """How many of that many rows are distinct, where all of them have been sketched."""
         estimate = round(self._estimate) + self.n_unseen
-        return estimate if estimate < min(_CERTAIN * n_rows, n_rows - 1) else n_rows
+        return estimate if estimate < min(_CERTAIN * n_rows, n_rows - _CHANCE_MEETINGS) else n_rows
 
     @cached_property
     def _estimate(self) -> float:

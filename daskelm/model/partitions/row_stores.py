@@ -17,7 +17,6 @@ from daskelm.errors import DamagedStoreError
 from daskelm.features.layer import Layer
 from daskelm.linalg.arrays import Precision, hidden_dtype
 from daskelm.linalg.backends.backend import Backend
-from daskelm.linalg.threads import map_in_threads
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.settings import Keep
 from daskelm.store.items import Writer
@@ -97,13 +96,12 @@ class StoredRows:
         def own(segment: Segment) -> Segment:
             if not is_committable(segment):
                 return HeldSegment(segment.read())
-            hidden = {key: self.writer.adopt(item) for key, item in segment.hidden.items()}
-            adopted = StoredSegment(self.writer.adopt(segment.item), hidden)
-            for item in (adopted.item, *hidden.values()):
+            for item in (segment.item, *segment.hidden.values()):
                 item.verify()
-            return adopted
+            hidden = {key: self.writer.adopt(item) for key, item in segment.hidden.items()}
+            return StoredSegment(self.writer.adopt(segment.item), hidden)
 
-        return tuple(map_in_threads(own, segments))
+        return tuple(map(own, segments))
 
     def written(self, partition: Partition, layer: Layer, backend: Backend) -> Partition:
         """With its segments, and any H that is kept, on disk just as they stand."""

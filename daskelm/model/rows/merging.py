@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import count
 from operator import add
 
 import numpy as np
@@ -17,11 +18,14 @@ from daskelm.errors import InputError, StoreExistsError
 from daskelm.features.encoders.categories import CategoryCounts
 from daskelm.features.nodes.indicators import IndicatorNodes
 from daskelm.features.storable import fingerprint
-from daskelm.linalg.summary import Summary, pooled
+from daskelm.linalg.summary import Folds, Summary, merge_folds, pooled
+from daskelm.linalg.threads import map_in_threads, thread_count
 from daskelm.model import passes, precision, privacy
 from daskelm.model.fitting import scanning
 from daskelm.model.nodes.addition import restricted
 from daskelm.model.partitions.partition import Partition
+from daskelm.model.partitions.statistics import Summaries
+from daskelm.model.partitions.subtotals import Subtotals
 from daskelm.model.predictor import Predictor
 from daskelm.model.rows import batches, learning, widening
 from daskelm.model.rows.changes import recalibrated
@@ -31,7 +35,7 @@ from daskelm.store.items import Writer
 
 logger = logging.getLogger("daskelm")
 
-_SHORTEST_RUN = 32  # of batches with a subtotal; shorter ones would cost a merge most of its time
+_MOST_THREADS = 4  # each holds a few summaries
 
 
 def fit_part(model: Model, data: AlignedData, keep: Keep, writer: Writer | None) -> Model:
@@ -114,19 +118,38 @@ def merge(model: Model, parts: Mapping[str, Model], *, replaces: bool = False) -
     model = _with_shared_indicators(model, sources)
     for part in sources:
         model = widening.covering(model, part.domain.extent, part.domain.categories)
-    partitions, sequence = {p.name: p for p in model.partitions}, batches.next_sequence(model)
-    for name, (part, partition) in sorted(new.items(), key=lambda item: _natural(item[0])):
-        number = partitions[name].batch.sequence if name in partitions else sequence
-        sequence += name not in partitions
-        numbered = replace(partition, batch=replace(partition.batch, name=name, sequence=number))
-        partitions[name] = model.released(_adopted(model, part, numbered))
     model = replace(
         model,
         distinct=reduce(add, (part.distinct for part in sources), model.distinct),
         calibration=model.last_calibration(),
         provisional=False,
     )
-    return recalibrated(model.with_partitions([*partitions.values()], shortest_run=_SHORTEST_RUN))
+    sequences = {p.name: p.batch.sequence for p in model.partitions}
+    fresh = sorted(new.keys() - sequences.keys(), key=_natural)
+    sequences |= zip(fresh, count(batches.next_sequence(model)), strict=False)
+    staying = [p for p in model.partitions if p.name not in new]
+    is_whole = len(staying) == len(model.partitions)
+    rest = model.total if is_whole else Subtotals(staying, model.layer, model.subtotals).total()
+    totals = [rest.folds()] if staying else []
+
+    def take(names: list[str]) -> tuple[list[Partition], Folds]:
+        """Each is read from its own store, which checks it, and is let go once it is summed."""
+        taken, total = [], None
+        for name in names:
+            part, partition = new[name]
+            numbered = replace(partition, batch=replace(partition.batch, sequence=sequences[name]))
+            folds, conformed = _conformed(model, part, numbered)
+            segments = model.row_store.adopted(partition.segments)
+            taken.append(model.released(replace(conformed, segments=segments)))
+            total = merge_folds(total, folds) if total else folds
+        return taken, total or ()
+
+    n_threads = min(thread_count(), _MOST_THREADS, len(new))
+    for taken, total in map_in_threads(take, [[*new][i::n_threads] for i in range(n_threads)]):
+        staying, totals = [*staying, *taken], [*totals, total]
+    summed = Summaries.of(reduce(merge_folds, totals))
+    # Subtotals would take longer to write than all the rest. The next update makes them.
+    return recalibrated(model.with_partitions(staying, total=summed, shortest_run=None))
 
 
 def _name_of(batch: BatchScan) -> str:
@@ -234,22 +257,23 @@ def _lacks(counts: CategoryCounts, category: widening.Category) -> bool:
     return tally is not None and not tally.counts_of(np.array([category[1]]))[0]
 
 
-def _adopted(model: Model, part: Model, partition: Partition) -> Partition:
-    """The partition in the model's order of nodes, classes and folds, and in its row store."""
-    partition = replace(partition, segments=model.row_store.adopted(partition.segments))
+def _conformed(model: Model, part: Model, partition: Partition) -> tuple[Folds, Partition]:
+    """The partition in the model's order of nodes, classes and folds."""
+    folds = partition.statistics.folds()
     same_labels = all(
         np.array_equal(getattr(model.schema, name), getattr(part.schema, name))
         for name in ("classes", "fold_labels")
     )
     if same_labels and [b.key for b in model.layer.blocks] == [b.key for b in part.layer.blocks]:
-        return partition if model.writer else partition.holding(partition.statistics.folds())
+        return folds, partition if model.writer else partition.holding(folds)
     theirs, n_nodes = widening.indicators(part), len(part.layer)
     places = np.full(len(model.layer), -1)
     for category, place in widening.indicators(model).items():
         places[place] = theirs.get(category, n_nodes)  # or else a node of zeros
     places[places < 0] = np.delete(np.arange(n_nodes), [*theirs.values()])
-    folds = widening.conformer(part.schema, model.schema)(partition.statistics.folds())
-    return partition.holding(tuple(fold.padded(n_nodes + 1).select(places) for fold in folds))
+    folds = widening.conformer(part.schema, model.schema)(folds)
+    folds = tuple(fold.padded(n_nodes + 1).select(places) for fold in folds)
+    return folds, partition.holding(folds)
 
 
 def _natural(name: str) -> list[tuple[int, str]]:
