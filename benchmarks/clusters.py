@@ -47,7 +47,7 @@ def workers(options):
     row(options.gigabytes, threaded, taken, f"{threaded / taken:.0%}", max(peaks), sum(spilled))
 
 
-def overheads(_):
+def overheads(options):
     """A fit of random nodes to 800,000 x 90 rows, as a multiple of a plainer path's time"""
     header("nodes", "Dask array / NumPy", "Client / threads, Zarr", "Client / threads, Dask array")
     with (
@@ -70,7 +70,7 @@ def overheads(_):
             with dask.config.set(scheduler=scheduler):
                 ELMRegressor(n_nodes, init="random").fit(*rows)
 
-        for n_nodes in 256, 1024:
+        for n_nodes in options.nodes:
             best = race({name: partial(fit, n_nodes, *case) for name, case in cases.items()})
             taken = [time for time, _ in best.values()]
             row(n_nodes, *(taken[i + 1] / taken[i] for i in (0, 2, 4)))
@@ -157,9 +157,10 @@ def graph(_):
             row(name, taken, *sizes)
 
 
+def _options(parser):
+    parser.add_argument("--gigabytes", type=float, default=10.0, help="for workers")
+    parser.add_argument("--nodes", type=int, nargs="+", default=[256, 1024], help="for overheads")
+
+
 if __name__ == "__main__":
-    run_sections(
-        __doc__,
-        [workers, overheads, resume, predict, graph],
-        lambda parser: parser.add_argument("--gigabytes", type=float, default=10.0),
-    )
+    run_sections(__doc__, [workers, overheads, resume, predict, graph], _options)

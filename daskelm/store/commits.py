@@ -124,7 +124,7 @@ class Transaction:
 @contextmanager
 def updating(base: Commit) -> Iterator[Transaction]:
     """A transaction on top of `base`, which must still be the store's model."""
-    latest = read_latest(base.root)
+    latest = base if _is_still_latest(base) else read_latest(base.root)
     if _older_manifests(latest):  # its writer was stopped before it had deleted them
         _reclaim(latest)
     if latest.lineage != base.lineage:
@@ -201,6 +201,15 @@ def _remove_if_unused(root: Folder) -> None:
         root.remove_if_empty(folder)
     if any(root.names(group) for group in _GROUPS):
         _mark(root, _GROUPS)
+
+
+def _is_still_latest(commit: Commit) -> bool:
+    """Without parsing its manifest, which grows with the batches."""
+    with suppress(FileNotFoundError):
+        manifest = commit.root.read(manifest_key(commit.generation)).tobytes()
+        is_ours = commit.lineage[-1].encode() in manifest  # the store may have been made anew
+        return is_ours and latest_generation(commit.root) == commit.generation
+    return False
 
 
 def _claim(commit: Commit) -> bool:

@@ -158,3 +158,11 @@ def test_a_copied_file_outlives_its_source_and_may_be_copied_again(tmp_path, mon
     assert (tmp_path / "a/x/c").samefile(tmp_path / "b/y/c") == can_link
     source.remove("x")
     assert target.read("y/c").tobytes() == b"rows"
+
+
+def test_a_store_that_was_made_anew_is_not_taken_for_the_old_one(store):
+    first = ELMRegressor(5).fit(*regression(), store=store)
+    shutil.rmtree(store)
+    ELMRegressor(6).fit(*regression(), store=store)
+    with pytest.raises(ConflictError):
+        first.set_alpha(1.0)
