@@ -9,7 +9,7 @@ import numpy as np
 from daskelm.data.categories import codes_among, hashed, spelling, spellings
 from daskelm.data.recording import record
 from daskelm.errors import InputError
-from daskelm.features.encoders.encoder import Kind
+from daskelm.features.encoders.encoder import Kind, Role
 from daskelm.linalg.arrays import Floats, HostArray
 
 MAX_COLUMNS = 1_000_000
@@ -39,6 +39,8 @@ class Columns:
     # Whether a cell is filled in where it lacks some variables, and every calendar has one year.
     follows_cf: bool = False
     labels: tuple[str, ...] | None = None  # of a table whose columns are not named with text
+    longitudes: tuple[int, ...] = ()  # the positions of numbers that are periodic, in degrees
+    masked: tuple[int, ...] = ()  # those of a map's cells that had no value in the first fit
 
     @classmethod
     def labelled(cls, labels: Sequence[Any]) -> "Columns":
@@ -86,6 +88,14 @@ class Columns:
                 "matched by name."
             ) from None
         return values if positions is None else values.iloc[positions]
+
+    @property
+    def roles(self) -> list[Role]:
+        """What the encoders take each column for."""
+        special: dict[int, Role] = dict.fromkeys(self.longitudes, "longitude")
+        special |= dict.fromkeys(self.masked, "masked")
+        kinds: Sequence[Kind] = self.kinds or ["number"] * self.count
+        return [special.get(place, kind) for place, kind in enumerate(kinds)]
 
     def named_as(self, given: "Columns") -> "Columns":
         """These columns, with the given names where they have none, for messages."""

@@ -10,6 +10,7 @@ from daskelm.data.containers.chunking import PART_BYTES
 from daskelm.engine.graphs import Effort
 from daskelm.engine.reduction import current_client
 from daskelm.errors import DiskFullError, MemoryLimitError
+from daskelm.linalg.arrays import TARGET_RUN
 from daskelm.linalg.threads import thread_count
 from daskelm.store.folders import Folder
 
@@ -42,11 +43,20 @@ class Footprint:
         """A part being decoded, the weights, tiles of H and of the targets, and the sums."""
         tile_rows = 2048 * 3 + (2 * 8192 if self.keeps_hidden else 0)
         inputs = min(2048 * self.n_features, 2**22)
-        tiles = 8 * (tile_rows * self.n_nodes + 3 * (2048 * self.n_targets + inputs))
+        targets = (2048 + self.n_nodes) * min(self.n_targets, TARGET_RUN)
+        tiles = 8 * (tile_rows * self.n_nodes + 3 * (targets + inputs))
         weights = 8 * self.n_nodes * self.n_features
-        return 3 * PART_BYTES + weights + tiles + self.summary_bytes + self._matrix_bytes // 2
+        return 3 * PART_BYTES + weights + tiles + self.summary_bytes + 4 * self.n_nodes**2
+
+    @property
+    def _is_field(self) -> bool:
+        """Then one task has the only sums, and shares out the targets among its threads."""
+        return self.n_targets > max(4 * TARGET_RUN, self.n_nodes)
 
     def peak_bytes(self, n_threads: int) -> int:
+        if self._is_field:
+            beside = self._matrix_bytes * (1 if self.n_folds == 1 else 3)
+            return _INTERPRETER_BYTES + self.task_bytes + beside
         waiting = self.summary_bytes * (_TREE_PARTIALS if n_threads > 1 else 2)
         solving = self.summary_bytes + self._matrix_bytes * (3 if self.n_folds == 1 else 5)
         weights = 8 * self.n_nodes * self.n_features
@@ -68,16 +78,25 @@ class Footprint:
             self._require(self.peak_bytes(1), room, "this process's ulimit leaves")
             more = (room - self.peak_bytes(2)) // (self.task_bytes + _THREAD_ADDRESS_BYTES)
             max_threads = max(1, min(max_threads or thread_count(), 2 + more))
+        max_threads = 1 if self._is_field else max_threads
         return Effort(max_threads, 64 * self.n_nodes * self.n_folds, self.summary_bytes)
 
     def _require(self, needed: int, limit: int, holder: str) -> None:
         if needed > limit:
             folds = f" in {self.n_folds} folds" if self.n_folds > 1 else ""
+            advice = (
+                f"the square of the nodes: use fewer nodes{' or folds' * bool(folds)}, or more "
+                'memory, or solver="blocked", which keeps the matrix in a store'
+            )
+            if self.n_targets > self.n_nodes:
+                advice = (
+                    f"the nodes times the targets: use fewer nodes{' or folds' * bool(folds)}, "
+                    "more memory, or a model for each region"
+                )
             raise MemoryLimitError(
                 f"{self.n_nodes:,} nodes and {self.n_targets:,} target(s){folds} need about "
                 f"{format_bytes(needed)} of memory, but {holder} {format_bytes(limit)}. Memory "
-                f"grows with the square of the nodes: use fewer nodes{' or folds' * bool(folds)}, "
-                'or more memory, or solver="blocked", which keeps the matrix in a store.'
+                f"grows with {advice}."
             )
 
 

@@ -78,7 +78,8 @@ def fingerprint(value: Any) -> str:
     record, arrays = stored_form(value)
     digest = sha256(repr(record).encode())
     for _, values in arrays.values():
-        digest.update(f"{values.dtype}{values.shape}".encode() + values.tobytes())
+        digest.update(f"{values.dtype}{values.shape}".encode())
+        digest.update(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()[:32]
 
 

@@ -1,13 +1,16 @@
 """Choose the ridge from the summary: by k-fold where there are folds, else by modified GCV."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from daskelm.linalg.arrays import Floats, spans
+from daskelm.linalg.arrays import TARGET_RUN, Floats, spans
 from daskelm.linalg.backends.backend import Backend
-from daskelm.linalg.solvers.ridge import held_out_squares, smallest_alpha
+from daskelm.linalg.backends.lapack import call
+from daskelm.linalg.solvers.ridge import held_out_terms, smallest_alpha
 from daskelm.linalg.summary import Diagonal, Summary, Totals
+from daskelm.linalg.threads import map_in_threads, thread_count
 from daskelm.linalg.validation import Evidence, Splits
 
 _EXPONENT_STEP = 0.25
@@ -29,7 +32,7 @@ def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[F
             np.asarray(squares) * total.weight / splits.held_out_weight, total
         )
     reduced = backend.reduce_to_band(total.hh)
-    right = reduced.rotate(total.ht, True)
+    right = reduced.rotate(_condensed(total.ht), True)
     explained, log_determinants = np.empty((2, len(alphas)))
     for index, alpha in enumerate(alphas):
         coef, log_determinants[index] = reduced.solve(alpha, right)
@@ -70,11 +73,47 @@ def best_index(errors: Floats) -> int:
 
 
 def _fold_squares(training: Summary, held_out: Summary, alphas: Floats, backend: Backend) -> Floats:
-    reduced = backend.reduce_to_band(training.hh)
-    right = reduced.rotate(training.ht, True)
-    squares = np.empty(len(alphas))
+    reduced, own_squares = backend.reduce_to_band(training.hh), held_out.tt.sum()
+    stacked = _condensed(training.ht, held_out.ht, (held_out.t_mean - training.t_mean)[None])
+    ht, held_out_ht, (offset,) = np.split(stacked, [training.n_nodes, 2 * training.n_nodes])
+    training = replace(training, ht=ht, t_mean=np.zeros_like(offset))
+    held_out = replace(held_out, ht=held_out_ht, t_mean=offset)
+    right, squares = reduced.rotate(ht, True), np.empty(len(alphas))
     for some in spans(len(alphas), max(1, 1024 // training.n_targets)):
         coef = reduced.rotate(np.hstack([reduced.solve(a, right)[0] for a in alphas[some]]), False)
         by_alpha = coef.reshape(training.n_nodes, -1, training.n_targets)
-        squares[some] = held_out_squares(by_alpha, training, held_out).sum(axis=1)
+        change, bias = held_out_terms(by_alpha, training, held_out)
+        squares[some] = np.maximum(own_squares + change.sum(axis=1), 0) + bias.sum(axis=1)
     return squares
+
+
+def _condensed(*matrices: Floats) -> Floats:
+    """These one above the other, with no more targets than rows.
+
+    Rotating the targets leaves sums of squares over all of them as they are, and a QR
+    factorisation rotates all but the first few to zero. Each ridge then costs the same for any
+    number of targets.
+    """
+    height, n_targets = sum(map(len, matrices)), matrices[0].shape[1]
+    if n_targets <= 2 * height:
+        return np.vstack(matrices)
+
+    def triangle(targets: slice) -> Floats:
+        upper = np.zeros((height, height), order="F")
+        for run in spans(targets.stop, TARGET_RUN, targets.start):
+            _absorb(upper, np.vstack([matrix[:, run] for matrix in matrices]).T.copy(order="F"))
+        return upper
+
+    share = max(-(-n_targets // thread_count()), 4 * height, TARGET_RUN)
+    upper, *others = map_in_threads(triangle, spans(n_targets, share))
+    for other in others:
+        _absorb(upper, other)
+    return upper.T
+
+
+def _absorb(upper: Floats, below: Floats) -> None:
+    """Make `upper` the R of itself above `below`, which is overwritten."""
+    size = len(upper)
+    block = min(size, 64)
+    reflectors, work = np.empty((block, size), order="F"), np.empty(block * size)
+    call("dtpqrt", len(below), size, 0, block, upper, below, reflectors, work)

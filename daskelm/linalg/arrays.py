@@ -16,6 +16,7 @@ PRECISIONS: tuple[Precision, ...] = ("int8", "float32", "float64")  # fastest fi
 
 # int8 rounds an activation to the levels 0..180, centred on 90. x86 without VNNI adds pairs of
 # u8 x s8 products in 16 bits, and 2 * 180 * 90 is the largest such pair that cannot saturate.
+TARGET_RUN = 2048  # more targets are taken in runs, so that no temporary grows with them
 MID_LEVEL = 90
 # The longest run of rows whose level products cannot overflow int32.
 MAX_LEVEL_ROWS = (2**31 - 1) // (2 * MID_LEVEL * MID_LEVEL)

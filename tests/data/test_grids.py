@@ -99,7 +99,8 @@ def test_a_predicted_map_is_on_the_input_s_grid(daskelm, ocean, source, output, 
         written = pd.read_parquet(output).set_index(["time", "lat", "lon"]).to_xarray()
     else:
         written = xr.load_dataset(output, **{"consolidated": False} if "zarr" in output else {})
-    xr.testing.assert_allclose(written.prediction, load("m.zarr").predict(ocean))
+    predicted = written.prediction if output.endswith("parquet") else written.sst
+    xr.testing.assert_allclose(predicted, load("m.zarr").predict(ocean))
 
 
 def test_a_lone_map_is_learned_from_its_coordinates(daskelm, ocean):

@@ -15,7 +15,7 @@ from daskelm.data.containers.matrix import Check, Features, Labels, require_colu
 from daskelm.data.containers.pairing import argument_name, in_one_order
 from daskelm.data.containers.recognition import Container, as_container
 from daskelm.data.grids import axes
-from daskelm.data.grids.conventions import BARE, grid_variables, is_vertical
+from daskelm.data.grids.conventions import BARE, grid_variables, is_longitude, is_vertical
 from daskelm.data.grids.decoding import masked
 from daskelm.data.grids.derived import in_standard_calendar, is_time_part, time_part
 from daskelm.data.grids.flattening import Blocks, View, as_rows
@@ -64,11 +64,14 @@ def grid_features(
     else:
         codes = data.attrs.get(CODES, ())
         kinds = [_kind(variable, name in codes) for name, variable in variables.items()]
+        is_periodic = np.array([not is_bare and is_longitude(v) for v in variables.values()])
+        is_periodic &= np.array(kinds) == "number"
         columns = replace(
             given,
             kinds=None if is_bare and {*kinds} == {"number"} else tuple(kinds[i] for i in owners),
             feature_axes=axes.axes_of(data, _sizes(data, feature_dims)),
             follows_cf=not is_bare,
+            longitudes=tuple(np.flatnonzero(is_periodic[owners]).tolist()),
         )
     is_table = expected and expected.kinds and not expected.sample_dims
     follows_cf = columns.follows_cf or bool(is_table)

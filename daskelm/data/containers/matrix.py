@@ -1,7 +1,7 @@
 """X as a matrix of numbers, whatever holds it, and the way back to its labels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -43,6 +43,9 @@ class Check:
         x = checked_numbers(x, "X", self.columns.names, allow_nan=self.gaps != "refuse")
         if self.marks and isinstance(x, np.ndarray):
             x = self.marks.blanked(x, self.columns)
+        if longitudes := self.columns.longitudes:  # one place is one number, in either convention
+            x = x.astype(np.result_type(x.dtype, np.float32))
+            x[:, longitudes] %= 360
         if self.gaps == "mask" and x.dtype.kind == "f" and (missing := np.isnan(x)).any():
             if self.one_of is None:
                 return x, ~missing.any(axis=1)
@@ -91,6 +94,7 @@ def array_features(data: Any, expected: Columns | None, model: str) -> Features:
         expected.positions_in(columns, model)
         if expected.kinds and ({*expected.kinds} != {"number"} or isinstance(array, SparseRows)):
             raise InputError("The model was fitted on a table. Pass a DataFrame with its columns.")
+        columns = replace(columns, longitudes=expected.longitudes)
     return Features(array, Check(columns))
 
 

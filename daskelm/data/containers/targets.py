@@ -5,7 +5,7 @@ from typing import Any
 
 from daskelm.data.columns import label_texts, positional_labels, text_names
 from daskelm.data.containers.recognition import Container, is_instance, is_query
-from daskelm.data.grids.field import VARIABLE_DIM, Field
+from daskelm.data.grids.field import Field
 from daskelm.errors import InputError
 
 _TABLE_LIBRARIES = "pandas", "dask.dataframe", "polars"
@@ -22,7 +22,7 @@ def as_targets(
         from daskelm.data.grids.target_arrays import as_target
 
         y = as_target(y)
-    if field and field.dims != (VARIABLE_DIM,) and is_instance(y, "xarray", "DataArray"):
+    if field and not field.lists_variables and is_instance(y, "xarray", "DataArray"):
         from daskelm.data.grids.target_arrays import in_order_of
 
         return in_order_of(field, y, sample_dims)

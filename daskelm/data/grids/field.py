@@ -39,6 +39,11 @@ class Field:
     def size(self) -> int:
         return prod(self.shape)
 
+    @property
+    def lists_variables(self) -> bool:
+        """Then it is like the columns of a table, and not a map. xarray stacks along "variable"."""
+        return self.dims in ((VARIABLE_DIM,), ("variable",))
+
     def attributes_of(self, variable: str = "") -> dict[str, Any]:
         return dict(json.loads(self.attributes).get(variable, {}))
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -70,9 +71,9 @@ def field_of(y: xr.DataArray, sample_dims: Sequence[str], rows: Container) -> Fi
         for name, variable in grid.reset_index(stacked).variables.items()
     )
     attributes = json.dumps(y.encoding.get(_VARIABLES) or {"": _described(y)})
-    has_cells = {*dims} - {VARIABLE_DIM} and y.dtype.kind in "iuf"
-    shape, cells = tuple(y.sizes[dim] for dim in dims), _cells(rows) if has_cells else None
-    return Field(dims, shape, coordinates, attributes, y.dtype.name, cells)
+    field = Field(dims, tuple(y.sizes[dim] for dim in dims), coordinates, attributes, y.dtype.name)
+    is_map = dims and not field.lists_variables and y.dtype.kind in "iuf"
+    return replace(field, cells=_cells(rows)) if is_map else field
 
 
 def in_order_of(field: Field, y: xr.DataArray, sample_dims: Sequence[str]) -> xr.DataArray:

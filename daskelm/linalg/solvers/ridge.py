@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.linalg.arrays import DeviceArray, Floats
+from daskelm.linalg.arrays import TARGET_RUN, DeviceArray, Floats, spans
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.summary import Diagonal, Summary, Totals
+from daskelm.linalg.threads import map_in_threads
 
 _EPS = float(np.finfo(np.float64).eps)
 
@@ -68,8 +69,19 @@ def extend_factor(
 
 
 def solve_factored(factor: DeviceArray, right: Floats, backend: Backend) -> Floats:
-    half = backend.solve_triangular(factor, backend.put(right))
-    return backend.get(backend.solve_triangular(factor, half, transpose=True))
+    def solve(some: Floats) -> Floats:
+        half = backend.solve_triangular(factor, backend.put(some))
+        return backend.get(backend.solve_triangular(factor, half, transpose=True))
+
+    if right.shape[1] <= TARGET_RUN:
+        return solve(right)
+    solved = np.empty(right.shape)
+
+    def fill(targets: slice) -> None:
+        solved[:, targets] = solve(right[:, targets])
+
+    map_in_threads(fill, spans(right.shape[1], TARGET_RUN))
+    return solved
 
 
 def smallest_alpha(summary: Summary | Diagonal) -> float:
@@ -100,19 +112,25 @@ def solve_ridge(
 def solution_from(
     summary: Totals, coef: Floats, alpha: float, solver: str, record: dict[str, Any] | None = None
 ) -> Solution:
-    explained = np.einsum("nt,nt->t", coef, summary.ht + alpha * coef)
+    explained = np.einsum("nt,nt->t", coef, summary.ht) + alpha * np.einsum("nt,nt->t", coef, coef)
     residual = np.maximum(summary.tt - explained, 0) / summary.weight
     return Solution(coef, summary.t_mean - summary.h_mean @ coef, alpha, solver, residual, record)
 
 
 def held_out_squares(coef: Floats, training: Summary, held_out: Summary) -> Floats:
     """Σw(t - prediction)² on `held_out` for coef (node, model, target); gives (model, target)."""
+    change, bias = held_out_terms(coef, training, held_out)
+    squares: Floats = np.maximum(held_out.tt + change, 0) + bias
+    return squares
+
+
+def held_out_terms(coef: Floats, training: Summary, held_out: Summary) -> tuple[Floats, Floats]:
+    """What those squares add to the targets' own: about the held-out means, and from the means."""
     spread = (held_out.hh @ coef.reshape(len(coef), -1)).reshape(coef.shape)
     centred = np.einsum("nmt,nmt->mt", coef, spread - 2 * held_out.ht[:, None])
     offset = held_out.t_mean - training.t_mean
     bias = offset - np.tensordot(held_out.h_mean - training.h_mean, coef, axes=1)
-    squares: Floats = np.maximum(held_out.tt + centred, 0) + held_out.weight * bias**2
-    return squares
+    return centred, held_out.weight * bias**2
 
 
 def _is_singular(factor: DeviceArray, backend: Backend) -> bool:

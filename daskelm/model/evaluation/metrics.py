@@ -54,15 +54,16 @@ class Evaluation:
 
 def evaluate(model: Predictor, data: AlignedData) -> Evaluation:
     if model.schema.task == "regression":
-        return _tallied(model, data, _Errors(model.target_scaling[0])).evaluation(model.schema)
+        errors = _tallied(model, _with_gaps(data), _Errors(model.target_scaling[0]))
+        return errors.evaluation(model.schema)
     return _tallied_classes(model, data).evaluation(model.schema)
 
 
 def score(model: Predictor, data: AlignedData) -> float:
     """R² or accuracy, which need no probabilities."""
     if model.schema.task == "regression":
-        errors = _tallied(model, data, _Errors(np.zeros(1)))
-        return float(errors.r2(errors.squares[0]).mean())
+        errors = _tallied(model, _with_gaps(data), _Errors(np.zeros(1)))
+        return float(errors.r2(errors.squares[0])[errors.scored].mean())
     hits = _tallied(model, data, _Hits(model.schema))
     return hits.right / hits.weight
 
@@ -129,6 +130,11 @@ class _Score(Generic[T]):
         return first + second
 
 
+def _with_gaps(data: AlignedData) -> AlignedData:
+    """What learning would fill into a field's gaps is no truth to score against."""
+    return replace(data, intake=replace(data.intake, fills_targets=not data.intake.cells))
+
+
 def _tallied(model: Predictor, data: AlignedData, empty: T) -> T:
     tile_rows = min(_TILE_ROWS, max(256, _TILE_OUTPUTS // model.schema.n_targets))
     job = _Score(model.network.outputs, empty, tile_rows)
@@ -165,14 +171,20 @@ class _Errors(_Sums):
     def add(self, outputs: Floats, rows: Rows) -> None:
         y, weights = rows.y.reshape(outputs.shape), rows.weights()
         errors = np.abs([y - outputs, y - self.constant])
+        errors[:, np.isnan(y)] = 0  # the gaps in a field
         self.n_rows += len(rows)
         self.magnitudes = self.magnitudes + weights @ errors
         self.squares = self.squares + weights @ errors**2
-        self.targets = (sum(self.targets, Moments.of(y, rows.weight)),)
+        self.targets = (sum(self.targets, Moments.of(y, rows.weight, ["number"])),)
 
     def __add__(self, other: Self) -> Self:
         both = (total := super().__add__(other)).targets
         return replace(total, targets=both and (sum(both[1:], both[0]),))
+
+    @property
+    def scored(self) -> Mask:
+        """The targets that had a value in any row."""
+        return self.targets[0].present > 0
 
     def r2(self, squares: Floats) -> Floats:
         """As scikit-learn's: a constant target scores 1 if it is met exactly, and else 0."""
@@ -180,13 +192,13 @@ class _Errors(_Sums):
         return np.where(varying, 1 - squares / np.where(varying, total, 1), squares == 0)
 
     def evaluation(self, schema: Schema) -> Evaluation:
-        weight = self.targets[0].weight
+        weight = np.where(self.scored, self.targets[0].present, np.nan)
         each = {
             "rmse": np.sqrt(self.squares / weight),
             "mae": self.magnitudes / weight,
             "r2": self.r2(self.squares),
         }
-        overall = {metric: tuple(values.mean(axis=1)) for metric, values in each.items()}
+        overall = {metric: tuple(v[:, self.scored].mean(axis=1)) for metric, v in each.items()}
         return Evaluation(self.n_rows, overall, _by_name(schema, each))
 
 
@@ -317,7 +329,8 @@ class _Classes(_Sums):
 
 
 def _by_name(schema: Schema, each: dict[str, Floats]) -> dict[str, Pairs]:
-    names: Sequence[str] = class_names(schema) if schema.n_targets > 1 else ()
+    is_map = schema.target_field and schema.target_field.cells and not schema.target_columns
+    names: Sequence[str] = class_names(schema) if schema.n_targets > 1 and not is_map else ()
     return {
         name: {metric: tuple(values[:, place]) for metric, values in each.items()}
         for place, name in enumerate(names)

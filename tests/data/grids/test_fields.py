@@ -1,0 +1,132 @@
+"""Fields as outputs, against ridge regression on the cells that have values."""
+
+import pickle
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read
+from daskelm.errors import InputError
+from tests.helpers import assert_is_ridge
+
+
+@pytest.fixture(scope="module")
+def fields():
+    """Three waves on a fine grid with land, and on a coarse one with the same names."""
+    random = np.random.default_rng(0)
+    time = xr.date_range("2000", periods=200, calendar="noleap")
+    weather = xr.DataArray(random.normal(size=(200, 3)), {"time": time}, ("time", "wave"))
+
+    def on(n_lat, n_lon):
+        grid = xr.Dataset(
+            coords={"lat": np.linspace(-60, 60, n_lat), "lon": np.arange(n_lon) * 360 / n_lon}
+        )
+        waves = np.cos(xr.DataArray([1, 2, 3], dims="wave") * np.deg2rad(grid.lat + grid.lon))
+        return xr.dot(weather, waves).transpose("time", "lat", "lon")
+
+    fine = on(8, 12) + random.normal(0, 0.05, (200, 8, 12))
+    fine = fine.where(fine.lon > fine.lat + 40).rename("tos").assign_attrs(units="K")
+    return on(3, 4).rename("tas"), fine
+
+
+def test_masked_cells_are_left_out_and_come_back_as_nan(fields, store):
+    X, y = fields
+    ELMRegressor(20, init="random").fit(X, y, store=store)
+    model, sea = load(store), y[0].notnull().values
+    assert model.output_weights_.size == 20 * sea.sum()
+    predicted, std = model.predict(X, return_std=True)
+    for result in predicted, std:
+        xr.testing.assert_equal(result.notnull(), y.notnull())
+    assert (predicted.name, predicted.attrs) == ("tos", {"units": "K"})
+    plain = ELMRegressor(20, init="random").fit(x := X.values.reshape(200, -1), y.values[:, sea])
+    assert_is_ridge(plain, x, y.values[:, sea])
+    np.testing.assert_allclose(predicted.values[:, sea], plain.predict(x), atol=1e-6)
+    np.testing.assert_allclose(model.predict(x), predicted.values.reshape(200, -1))
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict(X[7]), predicted[7:8])
+
+
+def test_later_targets_go_by_their_coordinates(fields):
+    X, y = fields
+    other = y.isel(lat=slice(None, None, -1)).roll(lon=5, roll_coords=True).T
+    other = other.assign_coords(lon=(other.lon + 180) % 360 - 180)
+    models = [ELMRegressor(20, init="random").fit(X[:100], y[:100]) for _ in range(2)]
+    models[0].partial_fit(X[100:], y[100:])
+    models[1].partial_fit(X[100:], other[..., 100:])
+    xr.testing.assert_allclose(*(model.predict(X) for model in models))
+    assert models[0].score(X, other) == pytest.approx(models[0].score(X, y))
+    with pytest.raises(InputError, match="'lat' of -60"):
+        models[0].score(X, y.assign_coords(lat=y.lat + 1))
+
+
+def test_occasional_gaps_cost_no_rows_and_are_not_scored(fields):
+    X, y = fields
+    gapped = y.where(np.random.default_rng(1).random(y.shape) > 0.1)
+    gapped[3] = np.nan
+    model = ELMRegressor(20, init="random").fit(X, gapped)
+    assert (model.n_samples_seen_, model.n_samples_skipped_) == (199, 1)
+    whole = ELMRegressor(20, init="random").fit(X, y)
+    assert model.evaluate(X, y).model["rmse"] < 1.1 * whole.evaluate(X, y).model["rmse"]
+    errors = (model.predict(X) - gapped) ** 2
+    r2 = float((1 - errors.mean("time") / gapped.var("time")).mean())
+    assert model.score(X, gapped) == pytest.approx(r2, abs=1e-9)
+    rmse = float((errors.mean("time") ** 0.5).mean())
+    assert model.evaluate(X, gapped).model["rmse"] == pytest.approx(rmse)
+
+
+def test_a_field_that_is_mostly_gaps_is_refused(fields):
+    X, y = fields
+    with pytest.raises(InputError, match=r"gaps in \d+% of its cells"):
+        ELMRegressor(5).fit(X, y.where(np.random.default_rng(1).random(y.shape) > 0.7))
+
+
+def test_a_stacked_field_and_other_estimators(fields):
+    X, y = fields
+    stacked = y.stack(cell=["lat", "lon"])
+    predicted = (
+        MLPRegressor((4,), max_iter=1, tol=1).fit(X, stacked.rename(lat="j", lon="i")).predict(X)
+    )
+    assert predicted.unstack().notnull().values.tolist() == y.notnull().values.tolist()
+    warm = (y > 0).where(y.notnull())
+    assert (ELMClassifier(20).fit(X, warm).predict(X) == warm).where(y.notnull()).mean() > 0.9
+
+
+@pytest.mark.parametrize("output", ["out.nc", "out.zarr"])
+def test_downscaling_by_the_commands_writes_a_cf_file(daskelm, climate_year, output, tmp_path):
+    for name in "tos", "wind":
+        (tmp_path / "run" / name).mkdir(parents=True)
+    for year in 2000, 2001:
+        data = climate_year(year, "noleap")
+        data.drop_vars("wind").assign_coords(depth=1.0).to_netcdf(f"run/tos/{year}.nc")
+        coarse = data.drop_vars("tos").isel(lat=[0, 4], lon=[0, 4]).assign_coords(height=10.0)
+        coarse.to_netcdf(f"run/wind/{year}.nc")
+    daskelm("fit run --target tos --nodes 8 --model m")
+    daskelm(f"predict m run/wind/2001.nc --std -o {output}")
+    written = xr.load_dataset(output, **{"consolidated": False} if "zarr" in output else {})
+    for name in "time_bnds", "lat_bnds":
+        np.testing.assert_array_equal(written[name], data[name])
+    xr.testing.assert_equal(written.tos.notnull(), data.tos.assign_coords(depth=1.0).notnull())
+    assert written.tos.attrs.items() >= data.tos.attrs.items()
+    assert written["std"].attrs["standard_name"] == "sea_surface_temperature standard_error"
+    assert written.lat.attrs.items() >= data.lat.attrs.items()
+    assert written.time.dt.calendar == "noleap"
+    assert written.attrs["Conventions"].startswith("CF-")
+    assert "daskelm" in written.attrs["history"]
+
+
+def test_several_targets_are_written_as_their_own_variables(daskelm, climate_year):
+    (data := climate_year(2000)).to_netcdf("data.nc")
+    daskelm("fit data.nc --target tos,wind --features lat,lon,time.month --nodes 8 --model m")
+    daskelm("predict m data.nc -o out.nc")
+    written, predicted = xr.load_dataset("out.nc"), load("m").predict(data)
+    for name in "tos", "wind":
+        assert written[name].attrs["units"] == data[name].attrs["units"]
+        np.testing.assert_allclose(written[name], predicted.sel(target=name))
+
+
+def test_longitude_is_periodic_in_either_convention(climate_year):
+    data = climate_year(2000)
+    model = ELMRegressor(30).fit(*read(data, "tos", "wind,lon,time.month"))
+    for lon in (data.lon + 180) % 360 - 180, data.lon + 360:
+        moved = data.assign_coords(lon=lon.assign_attrs(data.lon.attrs))
+        np.testing.assert_allclose(model.predict(moved), model.predict(data), atol=1e-4)
