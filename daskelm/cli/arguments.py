@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.cli.options import Reading
+from daskelm.cli.options import Batching, Reading
 from daskelm.data.containers.recognition import is_dask_frame
 from daskelm.data.readers.opening import open_data
 from daskelm.data.readers.request import Data, Options, Request
@@ -20,7 +20,7 @@ _MOST_CODES = 100
 
 
 def open_for_fit(
-    path: str, reading: Reading, holdout: float | None
+    path: str, reading: Reading, batching: Batching, *, holdout: float | None, time: str | None
 ) -> tuple[dict[str, Any], ReadingOptions]:
     """The rows, and how every later call on the model is to read its own."""
     remembered = ReadingOptions(
@@ -29,6 +29,7 @@ def open_for_fit(
         holdout=holdout,
         weight=reading.weight,
         folds=reading.folds,
+        batch_by=batching.batch_by,
     )
     data = _open(path, reading, ReadingOptions())
     target = reading.target or data.default_target
@@ -36,17 +37,20 @@ def open_for_fit(
         raise InputError(
             f"Name what is to be predicted with --target: {', '.join(data.names[:30])}."
         )
-    rows = data.select(_request(data, reading, target))
-    return rows, replace(remembered, conventions=data.conventions)
+    rows = _named(data.select(_request(data, reading, target, batching)), batching)
+    time = time and data.resolved(time)[0]
+    return rows, replace(remembered, time=time, conventions=data.conventions)
 
 
 def open_for_model(handle: Handle, path: str, reading: Reading) -> dict[str, Any]:
     """Rows to score, which need no folds."""
-    rows = _select(handle, _open(path, reading, handle.reading_), reading)
+    rows = _select(handle, _open(path, reading, handle.reading_), reading, Batching())
     return {argument: values for argument, values in rows.items() if argument != "folds"}
 
 
-def open_for_update(handle: Handle, path: str, reading: Reading) -> dict[str, Any]:
+def open_for_update(
+    handle: Handle, path: str, reading: Reading, batching: Batching
+) -> dict[str, Any]:
     """Rows to learn or forget, which have their weights and folds where the fit's had them."""
     earlier = handle.reading_
     data = _open(path, reading, earlier)
@@ -59,7 +63,9 @@ def open_for_update(handle: Handle, path: str, reading: Reading) -> dict[str, An
         reading = replace(reading, weight=earlier.weight)
     if reading.folds is None and earlier.folds:
         reading = replace(reading, folds=data.find(earlier.folds))
-    return _select(handle, data, reading)
+    if batching == Batching() and earlier.batch_by:
+        batching = Batching(batch_by=data.find(earlier.batch_by))
+    return _named(_select(handle, data, reading, batching), batching)
 
 
 def open_for_prediction(handle: Handle, path: str, reading: Reading, ids: str | None) -> Any:
@@ -106,17 +112,28 @@ def _open(path: str, reading: Reading, earlier: ReadingOptions) -> Data:
     return open_data(path, Options(**given))
 
 
-def _select(handle: Handle, data: Data, reading: Reading) -> dict[str, Any]:
+def _select(handle: Handle, data: Data, reading: Reading, batching: Batching) -> dict[str, Any]:
     target = reading.target or handle.schema_.target_names or data.default_target
     if not target:
         raise InputError("The model does not know its target's name. Pass --target.")
-    return data.select(_knowing(handle, _request(data, reading, target)))
+    return data.select(_knowing(handle, _request(data, reading, target, batching)))
 
 
-def _request(data: Data, reading: Reading, target: str | Sequence[str]) -> Request:
+def _request(
+    data: Data, reading: Reading, target: str | Sequence[str], batching: Batching
+) -> Request:
     names = {"y": target, "sample_weight": reading.weight, "folds": reading.folds}
+    names["batch"] = batching.batch_by
     others = {argument: data.resolved(name) for argument, name in names.items() if name}
     return Request(data.resolved(reading.features) or None, data.resolved(reading.drop), others)
+
+
+def _named(rows: dict[str, Any], batching: Batching) -> dict[str, Any]:
+    if batching.batch is not None and batching.batch_by:
+        raise InputError(
+            "Give the rows one name with --batch, or labels with --batch-by, not both."
+        )
+    return rows if batching.batch is None else rows | {"batch": batching.batch}
 
 
 def _knowing(handle: Handle, request: Request) -> Request:

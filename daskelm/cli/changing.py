@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from daskelm.cli.options import (
     Activation,
+    Batching,
     Computing,
     Data,
     Device,
@@ -13,6 +14,7 @@ from daskelm.cli.options import (
     Init,
     Model,
     Reading,
+    Replace,
     TrainingRows,
     parse_alpha,
     parse_ids,
@@ -29,6 +31,7 @@ def add_nodes(
     model: Model,
     count: Annotated[int, Argument(metavar="COUNT")],
     reading: Reading,
+    batching: Batching,
     computing: Computing,
     activation: Activation = None,
     init: Init = None,
@@ -37,46 +40,63 @@ def add_nodes(
     device: Device = "cpu",
 ) -> None:
     """Add hidden nodes, without the original data."""
-    handle = _open(model, device)
-    rows = _rows(handle, data, reading)
+    handle = open_elm(model, device)
+    rows = rows_for(handle, data, reading, batching)
     handle.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
-    _report(handle)
+    report(handle)
 
 
 def remove_nodes(model: Model, ids: Ids, computing: Computing) -> None:
     """Park hidden nodes. Their statistics stay."""
-    _report(_open(model).remove_nodes(parse_ids(ids)))
+    report(open_elm(model).remove_nodes(parse_ids(ids)))
 
 
 def restore_nodes(model: Model, ids: Ids = "") -> None:
     """Bring back parked nodes; by default, all."""
-    _report(_open(model).restore_nodes(parse_ids(ids) if ids else None))
+    report(open_elm(model).restore_nodes(parse_ids(ids) if ids else None))
 
 
 def compact(model: Model) -> None:
     """Drop parked and reserve nodes for good."""
-    _report(_open(model).compact())
+    report(open_elm(model).compact())
 
 
 def set_alpha(model: Model, alpha: Annotated[str, Argument(metavar="ALPHA")]) -> None:
     """Solve again with another ridge, or auto."""
-    _report(_open(model).set_alpha(parse_alpha(alpha)))
+    report(open_elm(model).set_alpha(parse_alpha(alpha)))
 
 
-def add_rows(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
-    """Learn more rows."""
+def add_rows(
+    model: Model,
+    data: Data,
+    reading: Reading,
+    batching: Batching,
+    computing: Computing,
+    replace: Replace = False,
+    again: Annotated[bool, Option("--again", help="Learn rows that were learned before.")] = False,
+) -> None:
+    """Learn more rows. Those of an earlier fit or add-rows are recognised, and left alone."""
+    from daskelm.handles.elm import ELM
     from daskelm.handles.families import open_handle
 
     handle = open_handle(model, "r+")
-    _report(handle.partial_fit(**_rows(handle, data, reading)))
-    if share := handle.reading_.holdout:
-        print(f"As in the fit, {100 * share:g}% of the rows are held out.")
+    rows = rows_for(handle, data, reading, batching)
+    if isinstance(handle, ELM):
+        rows |= {"replace": replace, "again": again}
+    elif "batch" in rows or replace:
+        raise InputError(f"{model} holds a perceptron, which has no batches.")
+    report(handle.partial_fit(**rows))
+    options = handle.reading_
+    if options.holdout and not (options.held_out_period or options.held_out_groups):
+        print(f"As in the fit, {100 * options.holdout:g}% of the rows are held out.")
 
 
-def forget(model: Model, data: Data, reading: Reading, computing: Computing) -> None:
+def forget(
+    model: Model, data: Data, reading: Reading, batching: Batching, computing: Computing
+) -> None:
     """Unlearn rows, and delete them from the store."""
-    handle = _open(model)
-    _report(handle.forget(**_rows(handle, data, reading)))
+    handle = open_elm(model)
+    report(handle.forget(**rows_for(handle, data, reading, batching)))
 
 
 def tune(
@@ -87,19 +107,20 @@ def tune(
     """Choose the size and the ridge from the statistics."""
     from daskelm.cli import printing
 
-    handle = _open(model).tune(parse_numbers(sizes, int), parse_numbers(alphas, float))
+    handle = open_elm(model).tune(parse_numbers(sizes, int), parse_numbers(alphas, float))
     printing.print_scores(handle.cv_results_)
-    _report(handle)
+    report(handle)
 
 
 def prune(model: Model, keep: Annotated[int, Option(help="How many nodes to keep.")]) -> None:
     """Keep the most useful nodes, and park the rest."""
-    _report(_open(model).prune(keep))
+    report(open_elm(model).prune(keep))
 
 
 def grow(
     model: Model,
     reading: Reading,
+    batching: Batching,
     computing: Computing,
     max_nodes: Annotated[int, Option(help="The most nodes to try.")] = 4096,
     activation: Activation = None,
@@ -110,36 +131,51 @@ def grow(
     """Add nodes until the validation error stops falling."""
     from daskelm.cli import printing
 
-    handle = _open(model, device)
-    rows = _rows(handle, data, reading)
+    handle = open_elm(model, device)
+    rows = rows_for(handle, data, reading, batching)
     handle.grow(max_nodes, **rows, activation=activation, init=init)
     printing.print_growth(handle.history_[-1]["errors"])
-    _report(handle)
+    report(handle)
+
+
+def choose_nodes(
+    model: Model,
+    reading: Reading,
+    batching: Batching,
+    computing: Computing,
+    data: TrainingRows = None,
+    device: Device = "cpu",
+) -> None:
+    """Choose guided nodes again from the present rows, so that forgotten ones leave no trace."""
+    handle = open_elm(model, device)
+    report(handle.choose_nodes(**rows_for(handle, data, reading, batching)))
 
 
 COMMANDS = (
     *(add_nodes, remove_nodes, restore_nodes, compact, set_alpha),
-    *(add_rows, forget, tune, prune, grow),
+    *(add_rows, forget, tune, prune, grow, choose_nodes),
 )
 
 
-def _open(model: str, device: str = "cpu") -> "ELM":
+def open_elm(model: str, device: str = "cpu", mode: str = "r+") -> "ELM":
     from daskelm.handles.elm import ELM
     from daskelm.handles.families import open_handle
 
-    handle = open_handle(model, "r+", device=device)
+    handle = open_handle(model, mode, device=device)
     if not isinstance(handle, ELM):
         raise InputError(f"{model} holds a perceptron, and this command is for ELMs.")
     return handle
 
 
-def _rows(handle: "Handle", data: str | None, reading: Reading) -> dict[str, Any]:
+def rows_for(
+    handle: "Handle", data: str | None, reading: Reading, batching: Batching
+) -> dict[str, Any]:
     from daskelm.cli.arguments import open_for_update
 
-    return {} if data is None else open_for_update(handle, data, reading)
+    return {} if data is None else open_for_update(handle, data, reading, batching)
 
 
-def _report(handle: "Handle") -> None:
+def report(handle: "Handle") -> None:
     from daskelm.cli import printing
 
     try:

@@ -7,6 +7,7 @@ from typer import Option
 
 from daskelm.cli.options import (
     Activation,
+    Batching,
     Computing,
     Data,
     Device,
@@ -29,6 +30,7 @@ _OPTIONS = {"hidden_layer_sizes": "layers", "class_weight": "balanced"}  # by pa
 def fit(
     data: Data,
     reading: Reading,
+    batching: Batching,
     computing: Computing,
     model: Annotated[str, Option(help="Where to store the model.")],
     estimator: Annotated[str, Option(help="elm or mlp.")] = "elm",
@@ -36,13 +38,18 @@ def fit(
     holdout: Annotated[
         float | None, Option(help="A share of the rows to score on, and never learn.")
     ] = None,
+    time: Annotated[
+        str | None, Option(help="The name of the time: hold out the latest rows.")
+    ] = None,
     activation: Activation = None,
     alpha: Annotated[str | None, Option(help="The ridge; by default, auto for an ELM.")] = None,
     nodes: Annotated[
         int | None, Option(help="The number of hidden nodes; by default, 1024.")
     ] = None,
-    cv: Annotated[int | None, Option(help="The number of folds to keep statistics for.")] = None,
-    init: Annotated[str | None, Option(help="random, normal, sobol or ltdahp.")] = None,
+    cv: Annotated[str | None, Option(help="A number of folds, or forward: by batch.")] = None,
+    init: Annotated[
+        str | None, Option(help="auto, guided, random, normal, sobol or ltdahp.")
+    ] = None,
     weight_scale: Annotated[float | None, Option(help="Multiplies the hidden weights.")] = None,
     direct_links: Annotated[bool, Option("--direct-links", help="Inputs are nodes too.")] = False,
     reserve: Annotated[int | None, Option(help="Spare nodes, to be added with no pass.")] = None,
@@ -69,7 +76,7 @@ def fit(
         raise InputError(f"--estimator must be elm or mlp, not {estimator!r}.")
     if task not in (None, "regression", "classification"):
         raise InputError(f"--task must be regression or classification, not {task!r}.")
-    rows, remembered = open_for_fit(data, reading, holdout)
+    rows, remembered = open_for_fit(data, reading, batching, holdout=holdout, time=time)
     chosen = task or infer_task(rows["y"])
     sizes = parse_numbers(layers, int) or (nodes and [nodes])
     size = (
@@ -78,7 +85,7 @@ def fit(
     parameters = size | {
         "activation": activation,
         "alpha": alpha and parse_alpha(alpha),
-        "cv": cv,
+        "cv": int(cv) if cv and cv.isdecimal() else cv,
         "init": init,
         "weight_scale": weight_scale,
         "direct_links": direct_links or None,
@@ -95,8 +102,8 @@ def fit(
         "random_state": seed,
     }
     handle = _configured(estimator.upper(), chosen, parameters)
-    if estimator == "mlp" and (keep != "auto" or reading.folds):
-        raise InputError("--keep and --folds apply to an ELM only.")
+    if estimator == "mlp" and (keep != "auto" or reading.folds or "batch" in rows):
+        raise InputError("--keep, --folds and batches apply to an ELM only.")
     kept: dict[str, Any] = {} if keep == "auto" else {"keep": keep}
     handle.fit(**rows, **kept, store=model, overwrite=overwrite, reading=remembered)
     held_out = _held_out_scores(handle, rows) if holdout else None
@@ -106,7 +113,9 @@ def fit(
 def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> "pd.DataFrame | None":
     """The model is stored by now, so the command must not seem to fail."""
     try:
-        return handle.evaluate(rows["X"], rows["y"], rows.get("sample_weight"), held_out=True)
+        return handle.evaluate(
+            rows["X"], rows["y"], rows.get("sample_weight"), held_out=True, folds=rows.get("folds")
+        )
     except InputError as error:
         print(f"--holdout {handle.reading_.holdout:g} gave no score. {error}", file=sys.stderr)
         return None

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from functools import wraps
 from typing import Any
 
-from daskelm.cli.options import Computing, Reading
+from daskelm.cli.options import Batching, Computing, Reading
 
-_GROUPS = Reading, Computing
+_GROUPS = Reading, Batching, Computing
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

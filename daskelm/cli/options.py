@@ -12,6 +12,7 @@ Data = Annotated[str, Argument(metavar="DATA", help="A file, a folder or a quote
 TrainingRows = Annotated[str | None, Option(help="The training rows, if the model keeps none.")]
 Ids = Annotated[str, Option(help="Node ids and ranges, such as 3,17,100-199.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result at that path.")]
+Replace = Annotated[bool, Option("--replace", help="Replace a batch of the same name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Activation = Annotated[str | None, Option(help="tanh, sigmoid, relu, fourier or rbf.")]
 Init = Annotated[str | None, Option(help="guided, random, normal or sobol.")]
@@ -41,6 +42,14 @@ class Reading:
     header: Annotated[bool | None, Option(help="CSV: whether the first line names columns.")] = None
     date_format: Annotated[str | None, Option(help="CSV: such as %d/%m/%Y.")] = None
     encoding: Annotated[str | None, Option(help="CSV: such as cp1252, if not UTF-8.")] = None
+
+
+@dataclass(frozen=True)
+class Batching:
+    """Which batch the rows of DATA belong to."""
+
+    batch: Annotated[str | None, Option(help="A name for these rows.")] = None
+    batch_by: Annotated[str | None, Option(help="The name of each row's batch label.")] = None
 
 
 @dataclass(frozen=True)

@@ -90,12 +90,17 @@ def info(model: Model, as_json: Json = False) -> None:
 
 
 def save(
-    model: Model, output: Annotated[str, Argument(metavar="OUTPUT")], overwrite: Overwrite = False
+    model: Model,
+    output: Annotated[str, Argument(metavar="OUTPUT")],
+    statistics: Annotated[
+        bool | None, Option(help="For updates; by default, unless they would give rows away.")
+    ] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Copy a model without its training rows."""
     from daskelm.handles.families import open_handle
 
-    open_handle(model).save(output, overwrite=overwrite)
+    open_handle(model).save(output, overwrite=overwrite, statistics=statistics)
     print(f"Saved {output}, with no training rows")
 
 

@@ -1,13 +1,13 @@
 """From raw chunks of X, y, weights and folds to checked rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from daskelm.data.containers.matrix import Check
 from daskelm.data.grids.field_cells import Cells
-from daskelm.data.identity import scramble
+from daskelm.data.holdouts import RowFilter
 from daskelm.data.labels import checked_labels
 from daskelm.data.marks import Marks
 from daskelm.data.rows import Rows, checked_numbers, checked_weights
@@ -15,14 +15,13 @@ from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
 
 ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds", "batch": "batch"}
-Share: TypeAlias = tuple[float, float]  # a range within 0..1, where each row has a random place
 
 
 @dataclass(frozen=True)
 class Intake:
     check: Check
     y_is_labels: bool
-    share: Share | None = None
+    share: RowFilter | None = None
     cells: Cells | None = None  # of a y that is a field
     fills_targets: bool = True  # or else its gaps stay NaN, to be left out of a score
 
@@ -55,8 +54,7 @@ class Intake:
             rows = rows[rows.weight > 0]
         if self.share and len(rows):
             rows = rows.with_identities()
-            places = (scramble(~rows.identities()) >> np.uint64(11)) / 2.0**53
-            rows = rows[(self.share[0] <= places) & (places < self.share[1])]
+            rows = rows[self.share.contains(rows)]
         return replace(rows, n_skipped=n_skipped) if n_skipped else rows
 
     def _field(self, cells: Cells, y: HostArray) -> tuple[HostArray, Mask]:

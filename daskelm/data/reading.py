@@ -8,7 +8,7 @@ from typing import Any
 from daskelm.data.columns import Columns
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.recognition import is_dask_frame, is_instance
-from daskelm.data.intake import Share
+from daskelm.data.holdouts import AllBut, Groups, Period, RandomRows, RowFilter
 from daskelm.data.marks import Marks
 from daskelm.data.readers.request import Options
 from daskelm.errors import InputError
@@ -28,8 +28,13 @@ class ReadingOptions:
     holdout : float, optional
         A share of the rows that the model never learns, in the fit or in any update. A row's
         values decide whether it is among them. ``evaluate(held_out=True)`` scores on them.
-    weight, folds : str, optional
-        The columns in which the commands find the weights and the fold labels.
+        In a fit with `folds`, whole folds are held out instead.
+    time : str, optional
+        A column of X with dates or numbers. The holdout is then the fit's latest rows.
+    weight, folds, batch_by : str, optional
+        The columns in which the commands find the weights, fold labels and batch labels.
+    held_out_period, held_out_groups : tuple
+        The times or the groups that the fit has found to make up its holdout.
     conventions : mapping
         What the training files showed of their own form, such as the decimal mark. It settles
         what later files leave open.
@@ -48,15 +53,39 @@ class ReadingOptions:
     holdout: float | None = None
     weight: str | None = None
     folds: str | None = None
+    time: str | None = None
+    batch_by: str | None = None
+    held_out_period: tuple[float, ...] = ()
+    held_out_groups: tuple[int, ...] = ()
     conventions: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         marks: Any = self.missing if isinstance(self.missing, list | tuple) else [self.missing]
         object.__setattr__(self, "missing", tuple(str(mark) for mark in marks if mark is not None))
+        for name in ("held_out_period", "held_out_groups"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
         if self.holdout is not None and not 0 < self.holdout < 1:
             raise InputError(
                 f"holdout (--holdout) is a share between 0 and 1, such as 0.2, not {self.holdout}."
             )
+
+    def time_column(self, columns: Columns) -> int:
+        """Find `time` among a model's columns.
+
+        Parameters
+        ----------
+        columns : Columns
+
+        Returns
+        -------
+        int
+        """
+        names = columns.names or ()
+        if self.time not in names:
+            raise InputError(f"The time column {self.time!r} must be among the features.")
+        if columns.kinds and columns.kinds[names.index(self.time)] == "category":
+            raise InputError(f"The time column {self.time!r} must hold dates or numbers, not text.")
+        return names.index(self.time)
 
     def to_json(self) -> dict[str, Any]:
         """The stored form, from which ``ReadingOptions(**record)`` restores these options.
@@ -80,15 +109,20 @@ class Reader:
             return None
         return Marks.of(texts, tuple(Options(missing=texts).missing_numbers))
 
-    @property
-    def learned(self) -> Share | None:
-        return (self.options.holdout, 1) if self.options.holdout else None
+    def learned(self, columns: Columns) -> RowFilter | None:
+        return AllBut(self.held_out(columns)) if self.options.holdout else None
 
-    @property
-    def held_out(self) -> Share:
-        if not self.options.holdout:
+    def held_out(self, columns: Columns) -> RowFilter:
+        options = self.options
+        if not options.holdout:
             raise InputError("The model holds out no rows. Fit it with a holdout, or pass others.")
-        return 0, self.options.holdout
+        if options.held_out_period:
+            return Period(options.time_column(columns), *options.held_out_period)
+        return (
+            Groups(options.held_out_groups)
+            if options.held_out_groups
+            else RandomRows(options.holdout)
+        )
 
     def marking(self, features: Features, columns: Columns) -> Features:
         """Features whose marks count as missing, for a model of these columns."""

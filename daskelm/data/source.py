@@ -15,7 +15,8 @@ from daskelm.data.containers.pairing import require_same_shuffles
 from daskelm.data.containers.recognition import Container, guarded, is_dask, is_on_disk, is_zarr
 from daskelm.data.containers.slicing import read_rows
 from daskelm.data.grids.field import Field
-from daskelm.data.intake import ARGUMENTS, Intake, Share, require_equal_lengths
+from daskelm.data.holdouts import RowFilter
+from daskelm.data.intake import ARGUMENTS, Intake, require_equal_lengths
 from daskelm.data.rows import Rows
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray
@@ -82,7 +83,7 @@ class AlignedData:
         weight: Any = None,
         fold: Any = None,
         batch: Any = None,
-        share: Share | None = None,
+        share: RowFilter | None = None,
     ) -> "AlignedData":
         """`batch` is one name, or a label for each row."""
         if y is None:

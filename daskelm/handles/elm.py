@@ -14,7 +14,7 @@ from daskelm.data.source import AlignedData
 from daskelm.data.splits import with_folds, with_split_folds
 from daskelm.engine.mapping import RowFunction
 from daskelm.errors import ConflictError, InputError
-from daskelm.handles.handle import Handle, reader_for
+from daskelm.handles.handle import Handle
 from daskelm.handles.planning import checked_keep, plan_fit
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import Floats, Integers
@@ -229,7 +229,7 @@ class ELM(Handle):
         -------
         self
         """
-        reader, has_folds = reader_for(reading), folds is not None
+        reader, has_folds = self._reader_for(reading, X, y, sample_weight, folds), folds is not None
         kept = checked_keep(self, keep, has_store=store is not None, has_folds=has_folds)
         schema, data = self._first_data(reader, X, y, sample_weight, folds, batch)
         plan = plan_fit(self, schema, kept, has_folds=has_folds)

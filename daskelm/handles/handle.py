@@ -1,7 +1,7 @@
 """What every kind of model does: hold its state, commit its updates, and apply itself to rows."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from daskelm.data.containers.dispatch import as_features
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.targets import as_targets, target_columns, target_field, target_name
 from daskelm.data.containers.texts import find_texts
-from daskelm.data.intake import Share
+from daskelm.data.holdouts import RowFilter
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.schema import Schema, Task
 from daskelm.data.source import AlignedData
@@ -26,6 +26,7 @@ from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import HostArray
 from daskelm.model import category_texts
 from daskelm.model.evaluation import explanation, metrics, prediction
+from daskelm.model.fitting import holding_out
 from daskelm.model.predictor import Predictor
 from daskelm.model.settings import checked_choice
 from daskelm.persistence import saving
@@ -248,7 +249,13 @@ class Handle:
         return metrics.score(self._model, self._aligned(X, y, sample_weight))
 
     def evaluate(
-        self, X: Data, y: Data, sample_weight: Data | None = None, *, held_out: bool = False
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data | None = None,
+        *,
+        held_out: bool = False,
+        folds: Data | None = None,
     ) -> "pd.DataFrame":
         """Measure the usual metrics in one pass, each beside a baseline that ignores the inputs.
 
@@ -261,6 +268,8 @@ class Handle:
             As in `score`.
         held_out : bool
             Whether to use only the rows that the holdout in `reading_` keeps from the model.
+        folds : array, optional
+            Each row's label, where the holdout is of whole folds.
 
         Returns
         -------
@@ -279,8 +288,10 @@ class Handle:
         >>> scores.loc[["accuracy", "roc_auc"], "baseline"].round(3).to_dict()
         {'accuracy': 0.97, 'roc_auc': 0.5}
         """
-        share = self._reader.held_out if held_out else None
-        data = self._aligned(X, y, sample_weight, share=share)
+        if held_out and self.reading_.held_out_groups and folds is None:
+            raise InputError("The model holds out whole folds. Pass folds= with each row's label.")
+        share = self._reader.held_out(self.schema_.columns) if held_out else None
+        data = self._aligned(X, y, sample_weight, folds, share=share)
         return metrics.evaluate(self._model, data).frame()
 
     def importance(self, X: Data, y: Data, sample_weight: Data | None = None) -> "pd.Series":
@@ -527,6 +538,19 @@ class Handle:
 
     # Rows.
 
+    def _reader_for(
+        self, reading: ReadingOptions | None, X: Any, y: Any, sample_weight: Any, folds: Any = None
+    ) -> Reader:
+        """For a first fit, whose rows settle a holdout by time or by group."""
+        if not isinstance(reading, ReadingOptions | None):
+            raise InputError(f"reading must be a daskelm.ReadingOptions, not {reading!r}.")
+        reading = replace(reading or ReadingOptions(), held_out_period=(), held_out_groups=())
+        if not reading.holdout or (reading.time is None and folds is None):
+            return Reader(reading)
+        everything = Reader(replace(reading, holdout=None))
+        schema, data = self._first_data(everything, X, y, sample_weight, folds)
+        return Reader(holding_out.settled(reading, data, schema.columns))
+
     def _first_data(
         self,
         reader: Reader,
@@ -545,7 +569,7 @@ class Handle:
             weight=sample_weight,
             fold=folds,
             batch=batch,
-            share=reader.learned,
+            share=reader.learned(features.columns),
         )
         field = target_field(y, features.columns.sample_dims, data.columns["y"])
         data = data.within(field)
@@ -573,7 +597,7 @@ class Handle:
         folds: Any = None,
         batch: Any = None,
         *,
-        share: Share | None = None,
+        share: RowFilter | None = None,
     ) -> AlignedData:
         schema, features = self.schema_, self._features(X)
         y = as_targets(y, features.columns.sample_dims, schema.target_columns, schema.target_field)
@@ -593,7 +617,9 @@ class Handle:
         self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None, batch: Any = None
     ) -> AlignedData:
         """Rows to learn or forget, which are never those that the model holds out."""
-        return self._aligned(X, y, sample_weight, folds, batch, share=self._reader.learned)
+        return self._aligned(
+            X, y, sample_weight, folds, batch, share=self._reader.learned(self.schema_.columns)
+        )
 
     def _deviations(self) -> RowFunction:
         raise InputError(f"--std is for ELMs, and this is an {self.kind}.")
@@ -608,9 +634,3 @@ class Handle:
         features = self._features(as_table(X, columns) if is_one else X)
         results = [map_rows(function, features) for function in functions]
         return [getattr(result, "iloc", result)[0] for result in results] if is_one else results
-
-
-def reader_for(reading: ReadingOptions | None) -> Reader:
-    if not isinstance(reading, ReadingOptions | None):
-        raise InputError(f"reading must be a daskelm.ReadingOptions, not {reading!r}.")
-    return Reader(reading or ReadingOptions())

@@ -12,13 +12,13 @@ from daskelm.data.labels import checked_classes
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.schema import Schema
 from daskelm.errors import InputError
+from daskelm.features.training.layers import SLOPES
 from daskelm.handles.elm import ELM
-from daskelm.handles.handle import Handle, reader_for
+from daskelm.handles.handle import Handle
 from daskelm.handles.types import Data, PathLike
 from daskelm.linalg.arrays import HostArray
 from daskelm.mlp import training
 from daskelm.mlp.descent import StepSettings
-from daskelm.mlp.perceptron import SLOPES
 from daskelm.mlp.state import MlpModel
 from daskelm.mlp.training import Training
 from daskelm.model.settings import (
@@ -182,7 +182,7 @@ class MLP(Handle):
         goes_on = self.warm_start and self.__sklearn_is_fitted__()
         if goes_on and reading not in (None, self.reading_):
             raise InputError("A warm start keeps the model's reading options. Leave out reading=.")
-        reader = self._reader if goes_on else reader_for(reading)
+        reader = self._reader if goes_on else self._reader_for(reading, X, y, sample_weight)
         train = self._training(reader, X, y, sample_weight, goes_on=goes_on)
         return self._start(train, reader, store, overwrite=overwrite)
 

@@ -11,6 +11,7 @@ from daskelm.errors import InputError
 from daskelm.features.layer import Layer
 from daskelm.features.nodes.blocks import MAX_BLOCK_NODES
 from daskelm.features.storable import Arrays
+from daskelm.linalg.arrays import Floats
 from daskelm.linalg.summary import BY_NODE, Diagonal, Folds, Summary, Totals
 from daskelm.linalg.threads import map_in_threads
 from daskelm.store.items import Item, Writer
@@ -230,9 +231,13 @@ def _read(items: Mapping[str, Item], layer: Layer) -> Folds:
 
 def _strip(folds: Folds, nodes: slice) -> Arrays:
     arrays: Arrays = {
-        name: (("fold", *dims), np.stack([getattr(fold, name)[nodes] for fold in folds]))
+        name: (("fold", *dims), _stacked([getattr(fold, name)[nodes] for fold in folds]))
         for name, dims in _OF_NODES.items()
     }
-    products = [fold.hh[nodes, : nodes.stop] for fold in folds]
-    stacked = products[0][None] if len(folds) == 1 else np.stack(products)
-    return arrays | {"hh": (("fold", "node", "other_node"), stacked)}
+    products = _stacked([fold.hh[nodes, : nodes.stop] for fold in folds])
+    return arrays | {"hh": (("fold", "node", "other_node"), products)}
+
+
+def _stacked(arrays: Sequence[Floats]) -> Floats:
+    """A lone fold is not copied."""
+    return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)

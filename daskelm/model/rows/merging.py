@@ -23,6 +23,7 @@ from daskelm.linalg.threads import map_in_threads, thread_count
 from daskelm.model import passes, precision, privacy
 from daskelm.model.fitting import scanning
 from daskelm.model.nodes.addition import restricted
+from daskelm.model.partitions.choosers import Choosers
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.partitions.subtotals import Subtotals
@@ -43,7 +44,13 @@ def fit_part(model: Model, data: AlignedData, keep: Keep, writer: Writer | None)
     model.require_summaries()
     settings = replace(model.settings, keep=keep)
     part = replace(
-        model, settings=settings, subtotals={}, provisional=False, history=(), writer=writer
+        model,
+        settings=settings,
+        subtotals={},
+        provisional=False,
+        choosers=Choosers(),
+        history=(),
+        writer=writer,
     )
     part = replace(part.with_partitions([]), calibration=model.last_calibration())
     source = passes.source_of(data, len(model.layer))
