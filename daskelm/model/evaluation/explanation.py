@@ -89,8 +89,10 @@ def effect(model: Predictor, rows: Rows, column: int) -> Effect:
     if (kinds := model.schema.columns.kinds) and kinds[column] == "category":
         values = values[np.argsort(-counts, kind="stable")[:_MOST_VALUES]]
     elif len(values) > _MOST_VALUES:
+        # A value that most rows share, such as 0, must not take most of the quantiles.
+        capped = np.minimum(counts, len(present) / _MOST_VALUES)
         shares = np.linspace(0.01, 0.99, _MOST_VALUES)
-        values = np.unique(np.quantile(present, shares, method="inverted_cdf"))
+        values = np.unique(np.quantile(values, shares, method="inverted_cdf", weights=capped))
     values = np.append(values, np.nan) if len(present) < len(own) else values
     predict, some = _predictor(model), rows[:_EFFECT_ROWS]
 
