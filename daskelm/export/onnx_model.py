@@ -35,8 +35,15 @@ def to_onnx(
         inputs, x = table_inputs(op, columns, dtype, marks, texts_by_column(model, find_texts))
     else:
         inputs, x = matrix_input(op, columns, dtype, marks)
-    outputs = model.network.to_onnx(op, x)
-    if schema.task == "regression":
+    if columns.longitudes:
+        periods = np.isin(np.arange(columns.count), columns.longitudes) * 360.0
+        x = op("Sub", x, op("Mul", op("Floor", op("Div", x, 360.0)), periods))
+    outputs, field = model.network.to_onnx(op, x), schema.target_field
+    if schema.task == "regression" and field and field.cells:
+        learned = field.cells.learned
+        whole = op("Where", learned, op.columns(outputs, (learned.cumsum() - 1).clip(0)), np.nan)
+        op.output("prediction", op.cast(whole, dtype), dtype, field.size)
+    elif schema.task == "regression":
         shaped = op("Reshape", outputs, np.array([-1, *schema.y_shape]))
         op.output("prediction", op.cast(shaped, dtype), dtype, *schema.y_shape)
     else:

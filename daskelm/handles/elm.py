@@ -15,6 +15,7 @@ from daskelm.data.splits import with_folds, with_split_folds
 from daskelm.engine.mapping import RowFunction
 from daskelm.errors import ConflictError, InputError
 from daskelm.handles.handle import Handle
+from daskelm.handles.naming import NOTHING, Given
 from daskelm.handles.planning import checked_keep, plan_fit
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import Floats, Integers
@@ -234,7 +235,9 @@ class ELM(Handle):
         schema, data = self._first_data(reader, X, y, sample_weight, folds, batch)
         plan = plan_fit(self, schema, kept, has_folds=has_folds)
         data = with_split_folds(data, self.cv)
-        self._start(partial(first_fit.fit, plan, data), reader, store, overwrite=overwrite)
+        self._start(
+            partial(first_fit.fit, plan, data), reader, store, overwrite=overwrite, given=Given(X)
+        )
         vars(self).pop("cv_results_", None)
         # A splitter need not split the same way twice.
         self._split_folds = None if has_folds else data.columns.get("fold")
@@ -296,7 +299,9 @@ class ELM(Handle):
         self
         """
         old = self._learnable(X, y, sample_weight, folds, batch)
-        return self._change("forget", partial(changes.forget_rows, data=old), solve=False)
+        return self._change(
+            "forget", partial(changes.forget_rows, data=old), Given(forgotten=old), solve=False
+        )
 
     def correct(self, old: Sequence[Data | None], new: Sequence[Data | None]) -> Self:
         """Replace rows in one commit.
@@ -313,8 +318,9 @@ class ELM(Handle):
         """
         if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 5 for t in (old, new)):
             raise InputError("old and new must each be (X, y) or (X, y, sample_weight).")
-        change = partial(changes.correct_rows, old=self._learnable(*old), new=self._learnable(*new))
-        return self._change("correct", change, solve=False)
+        leaving = self._learnable(*old)
+        change = partial(changes.correct_rows, old=leaving, new=self._learnable(*new))
+        return self._change("correct", change, Given(new[0], leaving), solve=False)
 
     def drop_batches(self, names: Iterable[Hashable] | Hashable) -> Self:
         """Unlearn whole batches, exactly and without reading a row, and delete their kept rows.
@@ -382,7 +388,7 @@ class ELM(Handle):
             or overwrite
             or not (earlier := saving.open_if_any(store, self._model.backend))
         ):
-            return part._start(make, self._reader, store, overwrite=overwrite)
+            return part._start(make, self._reader, store, overwrite=overwrite, given=Given(X))
         merging.require_same_part(self._model, earlier.model, data, str(store))
         return part._resume(earlier, writes=True)
 
@@ -421,7 +427,11 @@ class ELM(Handle):
             return str(part), saving.open_latest(folder_at(part), backend, is_ready=False).model
 
         models = dict(map(opened, range(len(listed))))
-        return self._change("merge", partial(merging.merge, parts=models, replaces=replace))
+        return self._change(
+            "merge",
+            partial(merging.merge, parts=models, replaces=replace),
+            Given(parts=[*models.values()]),
+        )
 
     def add_nodes(
         self,
@@ -455,7 +465,7 @@ class ELM(Handle):
         count = checked_count(n_nodes, "The number of nodes to add", 0)
         data = self._training_rows(X, y, sample_weight, folds, batch)
         addition = Addition(activation, init, weight_scale)
-        return self._change("add nodes", partial(addition.apply, count=count, data=data))
+        return self._change("add nodes", partial(addition.apply, count=count, data=data), Given(X))
 
     def choose_nodes(
         self,
@@ -630,7 +640,7 @@ class ELM(Handle):
             addition=Addition(activation, init),
         )
         data = self._training_rows(X, y, sample_weight, folds, batch)
-        return self._update(lambda model, writer: growth(model.writing_to(writer), data))
+        return self._update(lambda model, writer: growth(model.writing_to(writer), data), Given(X))
 
     def hidden(self, X: Data | None = None) -> Result:
         """Compute H, the outputs of the active nodes, in float64.
@@ -691,7 +701,9 @@ class ELM(Handle):
     def _shareable(self, statistics: bool | None) -> Model:
         return privacy.shareable(self._model, statistics)
 
-    def _change(self, name: str, operation: Operation, *, solve: bool = True) -> Self:
+    def _change(
+        self, name: str, operation: Operation, given: Given = NOTHING, *, solve: bool = True
+    ) -> Self:
         def noted(stored: Model, writer: Writer | None) -> Model:
             before = stored.writing_to(writer)
             if (after := operation(before)) is before:
@@ -700,7 +712,7 @@ class ELM(Handle):
                 after = addition.solved(after, before)
             return after.noting(name)
 
-        return self._update(noted)
+        return self._update(noted, given)
 
     def _partial_fit(
         self,
@@ -717,13 +729,15 @@ class ELM(Handle):
         if self.__sklearn_is_fitted__():
             new = self._learnable(X, y, sample_weight, folds, batch)
             change = partial(changes.add_rows, data=new, classes=declared, repeats=repeats)
-            return self._change("add rows", change, solve=False)
+            return self._change("add rows", change, Given(X), solve=False)
         if self.solver == "blocked":
             raise InputError('solver="blocked" learns its rows at once. Use fit, with store=.')
         schema, data = self._first_data(reader := Reader(), X, y, sample_weight, folds, batch)
         plan = plan_fit(self, schema, "statistics", has_folds=folds is not None)
         plan = replace(plan, classes=declared, streaming=True)
-        return self._start(partial(first_fit.fit, plan, with_split_folds(data, self.cv)), reader)
+        return self._start(
+            partial(first_fit.fit, plan, with_split_folds(data, self.cv)), reader, given=Given(X)
+        )
 
     def _training_rows(
         self, X: Any, y: Any, sample_weight: Any, folds: Any, batch: Any = None

@@ -15,6 +15,7 @@ from daskelm.errors import InputError
 from daskelm.features.training.layers import SLOPES
 from daskelm.handles.elm import ELM
 from daskelm.handles.handle import Handle
+from daskelm.handles.naming import Given
 from daskelm.handles.types import Data, PathLike
 from daskelm.linalg.arrays import HostArray
 from daskelm.mlp import training
@@ -184,7 +185,7 @@ class MLP(Handle):
             raise InputError("A warm start keeps the model's reading options. Leave out reading=.")
         reader = self._reader if goes_on else self._reader_for(reading, X, y, sample_weight)
         train = self._training(reader, X, y, sample_weight, goes_on=goes_on)
-        return self._start(train, reader, store, overwrite=overwrite)
+        return self._start(train, reader, store, overwrite=overwrite, given=Given(X))
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data | None = None) -> Self:
         """Train for one epoch on these rows.
@@ -211,8 +212,8 @@ class MLP(Handle):
             reader, X, y, sample_weight, goes_on=goes_on, classes=classes, streaming=True
         )
         if goes_on:
-            return self._update(lambda _, writer: train(writer))
-        return self._start(train, reader)
+            return self._update(lambda _, writer: train(writer), Given(X))
+        return self._start(train, reader, given=Given(X))
 
     def _training(
         self,

@@ -20,7 +20,6 @@ from daskelm.engine.progress import displayed_by, silently, track
 from daskelm.engine.reduction import current_client, parallelism, run_pass
 from daskelm.errors import ConvergenceError, InputError
 from daskelm.features.domain import Domain
-from daskelm.features.encoders.categories import CategoryCounts
 from daskelm.features.encoders.moments import Moments
 from daskelm.features.encoding import Encoding, ScalingRule
 from daskelm.features.nodes.projections import ProjectionNodes
@@ -129,7 +128,7 @@ class Training:
             unit = np.where(targets.spread, targets.spread, 1)
             network = replace(network, offset=targets.mean, unit=unit)
         extent = seen[ColumnStatistics].extent
-        domain = Domain.of(network.encoding.scaling, extent, CategoryCounts({}))
+        domain = Domain.of(network.encoding.scaling, extent, scanning.category_counts(seen))
         is_early = self.streaming and n_rows < SCALING_ROWS
         return MlpModel(schema, domain, network, n_rows, early=seen if is_early else None)
 
@@ -204,7 +203,7 @@ def _covering(model: MlpModel, found: ScanResult) -> MlpModel:
     return replace(
         model,
         network=replace(model.network, encoding=encoding),
-        domain=domain.covering(scaling, extent, CategoryCounts({})),
+        domain=domain.covering(scaling, extent, scanning.category_counts(found)),
     )
 
 
