@@ -10,7 +10,7 @@ from daskelm.features.layer import Layer
 from daskelm.features.nodes.kind import Tile
 from daskelm.features.nodes.projections import ProjectionNodes
 from daskelm.features.onnx_graph import OnnxGraph
-from daskelm.linalg.arrays import Floats, HostArray, Precision
+from daskelm.linalg.arrays import TARGET_RUN, Floats, HostArray, Precision
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.ridge import Solution
 from daskelm.linalg.sparse import SparseRows
@@ -79,7 +79,8 @@ class Network:
 
 def float32_is_safe(solution: Solution, layer: Layer) -> bool:
     """Whether float32's errors, through the output weights, are under 2% of the residual."""
-    error = np.concatenate([block.nodes.rounding for block in layer.blocks]) ** 2 @ solution.coef**2
+    rounding = np.concatenate([block.nodes.rounding for block in layer.blocks])
+    error = np.einsum("n,nt,nt->t", rounding**2, solution.coef, solution.coef)
     return bool((error <= 0.02**2 * solution.residual).all())
 
 
@@ -87,8 +88,14 @@ class _OnDevice:
     def __init__(self, network: Network, precision: Precision) -> None:
         self.backend = network.backend
         self.evaluator = network.layer.evaluator(precision, self.backend)
-        self.unit = np.maximum(np.abs(network.coef).max(axis=0), np.finfo(np.float64).tiny)
-        self.coef = self.backend.put((network.coef / self.unit).T.copy(), self.evaluator.dtype)
+        coef, self.unit = network.coef.T, np.ones(len(network.intercept))
+        if precision != "float64" or len(coef) <= TARGET_RUN:  # a field's are too many to copy
+            largest = np.maximum(coef.max(axis=1), -coef.min(axis=1))
+            self.unit = np.maximum(largest, np.finfo(np.float64).tiny)
+            coef = np.divide(
+                coef, self.unit[:, None], out=np.empty(coef.shape, self.evaluator.dtype)
+            )
+        self.coef = self.backend.put(coef, self.evaluator.dtype)
 
     def outputs(self, tile: Tile) -> Floats:
         panels = self.evaluator.panels(tile)

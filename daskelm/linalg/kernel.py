@@ -1,7 +1,8 @@
 """The fused kernel: rows in, summaries out, with only one tile of H in memory at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from daskelm.linalg.arrays import (
     MAX_LEVEL_ROWS,
     MID_LEVEL,
+    TARGET_RUN,
     DeviceArray,
     Floats,
     HostArray,
@@ -21,7 +23,8 @@ from daskelm.linalg.arrays import (
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.guard import float32_noise, int8_noise
 from daskelm.linalg.products import float_products, level_products
-from daskelm.linalg.summary import Border
+from daskelm.linalg.summary import Border, add_outer
+from daskelm.linalg.threads import map_in_threads
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,9 @@ class Kernel:
             self._evaluator.fill(h, tile.x, n_known)
             if keep is not None:
                 keep[:, rows] = self.plan.backend.get(h[n_known:, :])
-            sums.add(h, tile.target_matrix(self.plan.n_targets), tile.weight)
+            is_matrix = tile.targets.ndim == 2  # which is widened a run of targets at a time
+            t = tile.targets if is_matrix else tile.target_matrix(self.plan.n_targets)
+            sums.add(h, t, tile.weight)
 
     def finish(self) -> tuple[Border, ...]:
         self._space = None
@@ -149,59 +154,59 @@ class _Sums:
         self.staged: list[DeviceArray] = []
         self.n_staged, self.staged_weight = 0, 1.0
 
-    def _start(self, h: DeviceArray, t: Floats, share: Floats) -> None:
-        backend, n_nodes = self.plan.backend, h.shape[0]
+    def _start(self, h: DeviceArray, share: Floats) -> None:
+        backend, n_nodes, n_targets = self.plan.backend, h.shape[0], self.plan.n_targets
         xp, n_new = backend.xp, n_nodes - self.plan.first_new
         width = backend.panel_nodes(n_nodes, self.plan.precision)
         self.panels = spans(n_nodes, width, n_nodes - n_new)
-        # Column 0 of these is for a target that is always 1, so it holds the plain sums.
-        self.ht = xp.zeros((n_nodes, 1 + t.shape[1]), dtype=xp.float64)
-        self.t_count, (self.t_sums, self.tt) = np.zeros(t.shape[1], int), np.zeros((2, t.shape[1]))
-        self.t_origin = t[share.argmax()] + share @ (t - t[share.argmax()])
-        if self.plan.precision == "int8":
-            # These carry no noise that would cover float32's rounding of uneven weights.
-            self.has_exact_nodes = bool(self.plan.layer.levels()[2].any())
-            self.t_origin = np.where((t == 0).any(axis=0) & (t <= 1).all(axis=0), 0, self.t_origin)
-        else:
+        self.h_sums = xp.zeros(n_nodes, dtype=xp.float64)
+        self.ht = xp.zeros((n_nodes, n_targets), dtype=xp.float64)
+        self.t_count = np.zeros(n_targets, int)
+        self.t_origin, self.t_sums, self.tt = np.zeros((3, n_targets))
+        if self.plan.precision != "int8":
             self.h_origin = h @ xp.astype(backend.put(share[:, None]), h.dtype)
+        else:  # these carry no noise that would cover float32's rounding of uneven weights
+            self.has_exact_nodes = bool(self.plan.layer.levels()[2].any())
 
-    def add(self, h: DeviceArray, t: Floats, weight: Floats | None) -> None:
+    def add(self, h: DeviceArray, t: HostArray, weight: Floats | None) -> None:
         """Add a tile, overwriting `h`."""
         backend, xp = self.plan.backend, self.plan.backend.xp
         weights = np.ones(len(t)) if weight is None else weight
         if not weights.any():  # whole classes can weigh nothing
             return
         if not self.count:
-            self._start(h, t, weights / weights.sum())
-        self.count += int(np.count_nonzero(weights))
-        self.t_count += np.count_nonzero(t if weights.all() else t[weights > 0], axis=0)
-        self.weight += float(weights.sum())
-        self.weight_squares += float(weights @ weights)
+            self._start(h, weights / weights.sum())
 
         # Weights and targets are brought to at most 1, to stay within low precision's range.
         heaviest = float(weights.max())
         uneven = weights.min() < heaviest
-        columns = np.ones((1 + t.shape[1], len(t)))
-        np.subtract(t.T, self.t_origin[:, None], out=columns[1:])
-        if uneven:
-            columns *= np.sqrt(weights / heaviest)
-        self.t_sums += heaviest * (columns[1:] @ columns[0])
-        self.tt += heaviest * np.vecdot(columns[1:], columns[1:])
-        extent = np.maximum(np.abs(columns).max(axis=1), np.finfo(np.float64).tiny)
-        columns /= extent[:, None]
-        on_device = backend.put(columns)
-
-        if exact := self.plan.precision == "int8" and not uneven:
-            products = level_products(backend, h, on_device, self.panels)
-        else:
+        if not (exact := self.plan.precision == "int8" and not uneven):
             if self.plan.precision == "int8":
                 h = xp.astype(h, xp.float64 if self.has_exact_nodes else xp.float32) - MID_LEVEL
             else:
                 h -= self.h_origin
             if uneven:
-                h *= xp.astype(on_device[:1, :], h.dtype)
-            products = float_products(backend, h, on_device, self.panels)
-        self.ht += xp.astype(next(products), xp.float64) * backend.put(heaviest * extent)
+                h *= xp.astype(backend.put(np.sqrt(weights / heaviest)[None]), h.dtype)
+        multiply = partial(level_products if exact else float_products, backend, h)
+
+        def add_run(run: slice) -> Iterator[DeviceArray]:
+            """The first run's products go on to those of H with itself."""
+            columns, extent = self._columns(t[:, run], run, weights)
+            products = multiply(backend.put(columns), [slice(0, 0)] if run.start else self.panels)
+            sums = xp.astype(next(products), xp.float64, copy=False)
+            sums *= backend.put(heaviest * extent)
+            self.ht[:, run] += sums[:, 1:]
+            if not run.start:
+                self.h_sums += sums[:, 0]
+            return iter(()) if run.start else products
+
+        runs = spans(t.shape[1], TARGET_RUN)
+        products, *_ = (
+            map(add_run, runs) if backend.is_one_device else map_in_threads(add_run, runs)
+        )
+        self.count += int(np.count_nonzero(weights))
+        self.weight += float(weights.sum())
+        self.weight_squares += float(weights @ weights)
         if not exact:
             self._widen(products, heaviest)
             return
@@ -213,6 +218,28 @@ class _Sums:
         else:
             self.staged, self.staged_weight = list(products), heaviest
         self.n_staged += len(t)
+
+    def _columns(self, t: HostArray, run: slice, weights: Floats) -> tuple[Floats, Floats]:
+        """Tally some targets. Gives them as (column, row) within [-1, 1], and their extents."""
+        heaviest = float(weights.max())
+        if not self.count:
+            central = t[weights.argmax()].astype(np.float64)
+            origin = central + weights / weights.sum() @ (t - central)
+            are_indicators = (t == 0).any(axis=0) & (t <= 1).all(axis=0)
+            self.t_origin[run] = np.where(
+                are_indicators & (self.plan.precision == "int8"), 0, origin
+            )
+        self.t_count[run] += np.count_nonzero(t if weights.all() else t[weights > 0], axis=0)
+        # Column 0 is for a target that is always 1, so its products are the plain sums.
+        columns = np.ones((1 + t.shape[1], len(t)))
+        np.subtract(t.T, self.t_origin[run, None], out=columns[1:])
+        if weights.min() < heaviest:
+            columns *= np.sqrt(weights / heaviest)
+        self.t_sums[run] += heaviest * (columns[1:] @ columns[0])
+        self.tt[run] += heaviest * np.vecdot(columns[1:], columns[1:])
+        extent = np.maximum(np.abs(columns).max(axis=1), np.finfo(np.float64).tiny)
+        columns /= extent[:, None]
+        return columns, extent
 
     def _widen(self, products: Iterable[DeviceArray], weight: float) -> None:
         xp = self.plan.backend.xp
@@ -235,15 +262,16 @@ class _Sums:
         if not self.count:
             return Border.empty(n_nodes, plan.n_targets, first)
         self._unstage()
-        ht, noise, step = np.array(get(self.ht)), np.zeros(n_nodes), np.ones(n_nodes)
+        ht, noise, step = get(self.ht), np.zeros(n_nodes), np.ones(n_nodes)
         if plan.precision == "int8":
             low, step, exact = plan.layer.levels()
             h_origin, noise = low + MID_LEVEL * step, int8_noise(step, exact, self.weight)
             ht *= step[:, None]
         else:
             h_origin = get(self.h_origin)[:, 0].astype(np.float64)
-        h_sums, t_sums = ht[:, 0], self.t_sums
+        h_sums, t_sums = get(self.h_sums) * step, self.t_sums
         h_shift, t_shift = h_sums / self.weight, t_sums / self.weight
+        add_outer(ht, h_sums, -t_shift)
         hh = self._cross_products(step, h_sums / np.sqrt(self.weight))
         if plan.precision == "float32":
             squares = np.diag(hh[first:]) + (h_sums * h_shift)[first:]
@@ -256,7 +284,7 @@ class _Sums:
             t_mean=self.t_origin + t_shift,
             tt=self.tt - t_sums * t_shift,
             h_mean=h_origin + h_shift,
-            ht=ht[:, 1:] - np.outer(h_sums, t_shift),
+            ht=ht,
             noise=noise,
             hh=hh,
         )

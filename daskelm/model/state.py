@@ -248,7 +248,7 @@ class Model:
     def solve(self, before: "Model | None" = None, alpha: float | None = None) -> "Model":
         """Solve now, extending the factor of `before` if nodes have only been appended to it."""
         summary, solver = pooled(self.folds_of(self.active)), SOLVERS[self.settings.solver]
-        start = Start(np.zeros_like(summary.ht))
+        start = Start(np.zeros(summary.ht.shape))
         if self.previous and self.previous[1].coef.shape[1] == summary.n_targets:
             ids, last = self.previous
             start.coef[np.isin(self.node_ids, ids)] = last.coef[np.isin(ids, self.node_ids)]

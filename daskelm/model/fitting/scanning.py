@@ -26,6 +26,8 @@ logger = logging.getLogger("daskelm")
 _PROFILE_ROWS = 4096
 _PROFILE_VALUES = 2**19  # wide rows get a smaller sample
 _FEWEST_PROFILE_ROWS = 512
+_SAMPLE_TARGETS, _FEWEST_FIELD_ROWS = 2**23, 128  # a sample holds its rows' targets too
+_FEWEST_MAPS = 8  # in which a cell is empty, for it to count as masked
 
 
 def profile_rows(schema: Schema) -> int:
@@ -37,11 +39,12 @@ def for_encoding(
 ) -> tuple[Accumulator, ...]:
     """`by_class` is for class weights, which are known only after the scan."""
     kinds = schema.columns.kinds
+    most_rows = max(_FEWEST_FIELD_ROWS, _SAMPLE_TARGETS // (*schema.y_shape, 1)[0])
     wanted = Encoding.statistics_for(rule, is_table=kinds is not None)
     return (
         Labels(schema.task),
         ColumnStatistics(kinds, frozenset(wanted - {Moments} if by_class else wanted)),
-        Sample(max(sample_size, profile_rows(schema))),
+        Sample(min(max(sample_size, profile_rows(schema)), most_rows)),
         *([ClassMoments(kinds)] if by_class else []),
     )
 
@@ -61,6 +64,7 @@ def completed_schema(
     """With what the first scan has found, and any classes that the user has named."""
     if not found.n_rows:
         raise no_rows()
+    schema = _without_masked_cells(schema, found)
     labels, schema = found[Labels], replace(schema, **omissions(found, schema))
     if labels.folds is not None:
         schema = schema.with_fold_labels(labels.folds)
@@ -87,7 +91,7 @@ def profile_of(found: ScanResult, schema: Schema, *, is_stream: bool = False) ->
     some = slice(profile_rows(schema))
     weight = schema.weights(sample.rows.y[some], sample.weight[some])
     return Profile(
-        kinds=schema.columns.kinds or ["number"] * schema.columns.count,
+        kinds=schema.columns.roles,
         statistics=statistics,
         sample=sample.rows.x[some],
         sample_weight=weight if weight is not None and weight.any() else sample.weight[some],
@@ -112,11 +116,20 @@ def omissions(found: ScanResult, schema: Schema) -> dict[str, Any]:
     names = schema.columns.names or range(schema.columns.count)
     gaps = found[ColumnStatistics].found.get(GapCounts)
     counts = gaps.counts if gaps else np.zeros(0, int)
-    missing = {str(names[i]): int(counts[i]) for i in np.flatnonzero(counts)}
+    gapped = np.setdiff1d(np.flatnonzero(counts), np.array(schema.columns.masked, int))
+    missing = {str(names[i]): int(counts[i]) for i in gapped}
     if found.n_skipped or missing:
         logger.info("Rows skipped: %d. Missing cells filled in: %s.", found.n_skipped, missing)
         return {"n_skipped": found.n_skipped, "n_missing": missing}
     return {}
+
+
+def _without_masked_cells(schema: Schema, found: ScanResult) -> Schema:
+    gaps, columns = found[ColumnStatistics].found.get(GapCounts), schema.columns
+    if not (gaps and columns.feature_axes and found.n_rows >= _FEWEST_MAPS):
+        return schema
+    masked = tuple(np.flatnonzero(gaps.counts == found.n_rows).tolist())
+    return replace(schema, columns=replace(columns, masked=masked))
 
 
 def no_rows() -> InputError:

@@ -1,14 +1,16 @@
 """Fields as outputs, against ridge regression on the cells that have values."""
 
 import pickle
+import tracemalloc
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
 
 from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read
-from daskelm.errors import InputError
-from tests.helpers import assert_is_ridge
+from daskelm.errors import InputError, MemoryLimitError
+from tests.helpers import assert_is_ridge, regression
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,14 @@ def test_a_field_that_is_mostly_gaps_is_refused(fields):
         ELMRegressor(5).fit(X, y.where(np.random.default_rng(1).random(y.shape) > 0.7))
 
 
+def test_cells_of_x_that_are_always_masked_change_nothing(fields):
+    y, X = fields
+    model = ELMRegressor(20, init="random", direct_links=True).fit(X, y)
+    assert len(model.output_weights_) == 20 + X[0].count()
+    assert model.n_missing_ == {}
+    xr.testing.assert_allclose(model.predict(X.fillna(5)), model.predict(X))
+
+
 def test_a_stacked_field_and_other_estimators(fields):
     X, y = fields
     stacked = y.stack(cell=["lat", "lon"])
@@ -130,3 +140,35 @@ def test_longitude_is_periodic_in_either_convention(climate_year):
     for lon in (data.lon + 180) % 360 - 180, data.lon + 360:
         moved = data.assign_coords(lon=lon.assign_attrs(data.lon.attrs))
         np.testing.assert_allclose(model.predict(moved), model.predict(data), atol=1e-4)
+    seam = data.isel(lon=[0, 0]).assign_coords(lon=("lon", [0.01, 359.99], data.lon.attrs))
+    assert abs(model.predict(seam).diff("lon")).max() < 0.01
+
+
+@pytest.mark.parametrize(("precision", "cv"), [("float64", None), ("float64", 3), ("int8", None)])
+def test_more_targets_than_one_run_or_than_nodes(precision, cv):
+    x, y = regression(400, n_targets=2100)
+    weight = np.random.default_rng(0).uniform(1, 2, 400) if cv else None
+    settings = {"init": "random", "precision": precision, "cv": cv}
+    folds = np.arange(400) % 3 if cv else None
+    model = ELMRegressor(12, **settings).fit(x, y, weight, folds)
+    assert_is_ridge(model, x, y, weight, tolerance=0.05 if precision == "int8" else 1e-8)
+    # The same targets, 20 at a time, are too few to be condensed.
+    runs = [
+        ELMRegressor(12, **settings).fit(x, y[:, start : start + 20], weight, folds)
+        for start in (0, 20, 40)
+    ]
+    together = ELMRegressor(12, **settings).fit(x, y[:, :60], weight, folds)
+    curves = [each._model.error_curve[1] for each in runs]
+    np.testing.assert_allclose(together._model.error_curve[1], np.mean(curves, axis=0), rtol=1e-6)
+
+
+def test_memory_is_linear_in_the_targets():
+    x, y = regression(40, n_targets=20_000)
+    with dask.config.set({"daskelm.memory-limit": "1GiB"}):
+        tracemalloc.start()
+        ELMRegressor(256, init="random").fit(x, y).predict(x[:1])
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 4 * 8 * 256 * 20_000
+        with pytest.raises(MemoryLimitError, match="nodes times the targets"):
+            ELMRegressor(4096).fit(x, y)
