@@ -28,10 +28,16 @@ class LongitudeCircle:
 
     @classmethod
     def fit(cls, profile: Profile) -> Self:
-        columns = profile.columns_of("longitude").repeat(2)
+        """A stream's later rows may lie anywhere, so it is scaled for the whole globe."""
+        columns = profile.columns_of("longitude")
+        return cls.of(profile.sample[: 0 if profile.is_stream else None], columns)
+
+    @classmethod
+    def of(cls, x: HostArray, columns: Integers) -> Self:
+        columns = columns.repeat(2)
         mean, scale = np.zeros(len(columns)), np.full(len(columns), _GLOBAL_SCALE)
-        if len(columns) and not profile.is_stream:  # whose later rows may lie anywhere
-            points = np.ma.masked_invalid(_points(profile.sample, columns))
+        if len(columns) and len(x):
+            points = np.ma.masked_invalid(_points(x, columns))
             spread = np.sqrt(points.var(axis=0).filled(0).reshape(-1, 2).mean(axis=1)).repeat(2)
             mean, scale = points.mean(axis=0).filled(0), np.where(spread > 1e-9, spread, scale)
         return cls(columns, mean, scale)

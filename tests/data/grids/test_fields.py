@@ -7,10 +7,15 @@ import dask
 import numpy as np
 import pytest
 import xarray as xr
+from onnxruntime import InferenceSession
 
 from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read
 from daskelm.errors import InputError, MemoryLimitError
 from tests.helpers import assert_is_ridge, regression
+
+
+def in_onnx(model, x):
+    return InferenceSession(model.to_onnx().SerializeToString()).run(None, {"X": x})[0]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +50,7 @@ def test_masked_cells_are_left_out_and_come_back_as_nan(fields, store):
     assert_is_ridge(plain, x, y.values[:, sea])
     np.testing.assert_allclose(predicted.values[:, sea], plain.predict(x), atol=1e-6)
     np.testing.assert_allclose(model.predict(x), predicted.values.reshape(200, -1))
+    np.testing.assert_allclose(in_onnx(model, x), model.predict(x), atol=1e-6)
     np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).predict(X[7]), predicted[7:8])
 
 
@@ -85,11 +91,12 @@ def test_a_field_that_is_mostly_gaps_is_refused(fields):
 def test_cells_of_x_that_are_always_masked_change_nothing(fields):
     y, X = fields
     model = ELMRegressor(20, init="random", direct_links=True).fit(X, y)
-    assert len(model.output_weights_) == 20 + X[0].count()
+    assert model.output_weights_.shape == (12, 20 + X[0].count())
     assert model.n_missing_ == {}
     xr.testing.assert_allclose(model.predict(X.fillna(5)), model.predict(X))
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_stacked_field_and_other_estimators(fields):
     X, y = fields
     stacked = y.stack(cell=["lat", "lon"])
@@ -134,14 +141,18 @@ def test_several_targets_are_written_as_their_own_variables(daskelm, climate_yea
         np.testing.assert_allclose(written[name], predicted.sel(target=name))
 
 
-def test_longitude_is_periodic_in_either_convention(climate_year):
+@pytest.mark.parametrize("init", ["random"])
+def test_longitude_is_periodic_in_either_convention(init, climate_year):
     data = climate_year(2000)
-    model = ELMRegressor(30).fit(*read(data, "tos", "wind,lon,time.month"))
+    model = ELMRegressor(30, init=init).fit(*read(data, "tos", "wind,lon,time.month"))
     for lon in (data.lon + 180) % 360 - 180, data.lon + 360:
         moved = data.assign_coords(lon=lon.assign_attrs(data.lon.attrs))
         np.testing.assert_allclose(model.predict(moved), model.predict(data), atol=1e-4)
     seam = data.isel(lon=[0, 0]).assign_coords(lon=("lon", [0.01, 359.99], data.lon.attrs))
     assert abs(model.predict(seam).diff("lon")).max() < 0.01
+    x = np.array([[7, lon, 3.0] for lon in (-45, 315, 90)])
+    np.testing.assert_allclose(in_onnx(model, x), model.predict(x), atol=1e-4)
+    assert model.predict(x)[0] == model.predict(x)[1]
 
 
 @pytest.mark.parametrize(("precision", "cv"), [("float64", None), ("float64", 3), ("int8", None)])
