@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from daskelm.estimators.loading import load as load
     from daskelm.estimators.regressors import ELMRegressor as ELMRegressor
     from daskelm.estimators.regressors import MLPRegressor as MLPRegressor
-    from daskelm.persistence.verification import verify as verify
+    from daskelm.handles.verifying import verify as verify
 
 # Imported on first use, so that `daskelm --help` does not wait for NumPy and scikit-learn.
 _HOMES = {
@@ -22,7 +22,7 @@ _HOMES = {
     "ReadingOptions": "data.reading",
     "load": "estimators.loading",
     "read": "data.readers.opening",
-    "verify": "persistence.verification",
+    "verify": "handles.verifying",
 }
 __all__ = [*_HOMES]
 __version__ = "0.1.0"

@@ -44,12 +44,7 @@ def _options(
 ) -> None:
     if "--help" in sys.argv:
         return
-    if sys.stderr.isatty():
-        from daskelm.engine.progress import displayed_by
-        from daskelm.views.progress_bars import progress_bar
-
-        context.with_resource(displayed_by(progress_bar))
-    else:
+    if not sys.stderr.isatty():  # on a terminal, each long call draws its own bar
         from daskelm.views.progress_log import progress_log
 
         context.with_resource(progress_log())

@@ -118,10 +118,10 @@ def report(
     reading: Reading,
     computing: Computing,
     output: Annotated[Path, Option("--output", "-o", help="An .html path.")],
-    data: Annotated[str | None, Option(help="Rows to plot predictions for.")] = None,
+    data: Annotated[str | None, Option(help="Rows to judge and explain the model on.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a page about a model, with its plots."""
+    """Write a page on what a model predicts, how well, and why."""
     from daskelm.cli.arguments import open_for_model
     from daskelm.data.writers.replacing import replacing
     from daskelm.handles.families import open_handle
@@ -129,7 +129,9 @@ def report(
     handle = open_handle(model)
     with replacing(output, [".html"], overwrite=overwrite) as draft:
         rows = open_for_model(handle, data, reading) if data else {}
-        draft.write_text(handle.report(**rows, title=Path(model).name), "utf-8")
+        # Names alone: the page is for others, who need not learn this machine's paths.
+        page = handle.report(**rows, title=Path(model).name, data_name=Path(data or "").name)
+        draft.write_text(page, "utf-8")
     print(f"Wrote {output}")
 
 

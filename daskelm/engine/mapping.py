@@ -13,6 +13,7 @@ from daskelm.data.containers.matrix import Check, Features, Labels
 from daskelm.data.containers.recognition import Container, is_dask, is_on_disk
 from daskelm.data.grids.field import Field
 from daskelm.engine.allocator import reuse_freed_memory
+from daskelm.engine.progress import track
 from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.threads import map_in_threads, one_blas_thread, thread_count
 
@@ -86,9 +87,12 @@ def _map_now(checked: _Checked, x: Container) -> HostArray:
 
     def fill(rows: slice) -> None:
         result[rows] = checked(x[rows])
+        advance(rows.stop - rows.start)
 
     even_share = -(-n_rows // thread_count())
-    map_in_threads(fill, spans(n_rows, min(even_share, max(1024, 2**23 // function.n_nodes))))
+    runs = spans(n_rows, min(even_share, max(1024, 2**23 // function.n_nodes)))
+    with track("Predicting", n_rows) as advance:
+        map_in_threads(fill, runs)
     return result
 
 

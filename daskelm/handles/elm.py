@@ -33,7 +33,8 @@ from daskelm.model.state import Model
 from daskelm.persistence import saving
 from daskelm.store.folders import folder_at
 from daskelm.store.items import Writer
-from daskelm.views.dashboard import Dashboard
+from daskelm.views.dashboard.widget import Dashboard
+from daskelm.views.progress_bars import progress_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -556,6 +557,7 @@ class ELM(Handle):
             lambda model: model.changed(settings=replace(model.settings, alpha=rule)),
         )
 
+    @progress_bar()
     def tune(self, sizes: ArrayLike | None = None, alphas: ArrayLike | None = None) -> Self:
         """Take the best of a grid of sizes and ridges, and leave the scores in `cv_results_`.
 
@@ -660,6 +662,7 @@ class ELM(Handle):
         kept: Result = prediction.kept_hidden(self._model)
         return kept
 
+    @progress_bar()
     def dashboard(
         self,
         X: Data | None = None,
@@ -672,14 +675,16 @@ class ELM(Handle):
         Parameters
         ----------
         X, y, sample_weight, folds : optional
-            The training rows, if the model keeps none and nodes are to be added.
+            The training rows, if the model keeps none. New nodes and most views need them.
 
         Returns
         -------
         Dashboard
             A widget, which shows itself as a cell's result.
         """
-        return Dashboard(self._model, self._training_rows(X, y, sample_weight, folds), self._adopt)
+        data = self._training_rows(X, y, sample_weight, folds)
+        store = str(self._commit.root) if self._commit and self._writes else None
+        return Dashboard(self._model, data, self._adopt, store)
 
     @property
     def _model(self) -> Model:

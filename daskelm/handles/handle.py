@@ -36,8 +36,9 @@ from daskelm.store.items import Writer
 from daskelm.store.packing import finished_store
 from daskelm.views.display import model_html
 from daskelm.views.overview import overview
-from daskelm.views.plots import Plots
-from daskelm.views.report import report_html
+from daskelm.views.plotting.plots import Plots
+from daskelm.views.progress_bars import progress_bar
+from daskelm.views.report import JudgedRows, report_html
 
 if TYPE_CHECKING:
     import onnx
@@ -178,6 +179,7 @@ class Handle:
             functions["std"] = self._deviations()
         return dict(zip(functions, self._map_each([*functions.values()], X), strict=True))
 
+    @progress_bar()
     def predict_to(
         self,
         X: Data,
@@ -231,6 +233,7 @@ class Handle:
             results = self.predict_all(rows, proba=proba, std=std)
             return write_results(results, carried, draft, X=rows, schema=self.schema_)
 
+    @progress_bar()
     def score(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Measure R² or, for a classifier, accuracy. The rows are streamed.
 
@@ -248,6 +251,7 @@ class Handle:
         """
         return metrics.score(self._model, self._aligned(X, y, sample_weight))
 
+    @progress_bar()
     def evaluate(
         self,
         X: Data,
@@ -294,6 +298,7 @@ class Handle:
         data = self._aligned(X, y, sample_weight, folds, share=share)
         return metrics.evaluate(self._model, data).frame()
 
+    @progress_bar()
     def importance(self, X: Data, y: Data, sample_weight: Data | None = None) -> "pd.Series":
         """Measure how much the model rests on each column, by shuffling it in a sample of rows.
 
@@ -317,11 +322,12 @@ class Handle:
         >>> ELMRegressor(32).fit(X, y).importance(X, y).index.tolist()
         ['c', 'b', 'a']
         """
-        from daskelm.handles.explaining import named_importance
+        from daskelm.model.evaluation.named import named_importance
 
         rows = explanation.sample_rows(self._aligned(X, y, sample_weight))
         return named_importance(explanation.importance(self._model, rows), self.schema_.columns)
 
+    @progress_bar()
     def effect(self, X: Data, column: Hashable) -> "pd.DataFrame":
         """Find the mean prediction if every row had one value in a column (partial dependence).
 
@@ -347,7 +353,7 @@ class Handle:
         >>> ELMRegressor(16).fit(X, price).effect(X, "town").price.round().to_dict()
         {'Ely': 10.0, 'Rye': 25.0}
         """
-        from daskelm.handles.explaining import named_effect, position_of
+        from daskelm.model.evaluation.named import named_effect, position_of
 
         columns, features = self.schema_.columns, self._features(X)
         place = position_of(column, columns)
@@ -367,6 +373,7 @@ class Handle:
         """
         return overview(self._model, self._commit)
 
+    @progress_bar()
     def report(
         self,
         X: Data | None = None,
@@ -374,8 +381,9 @@ class Handle:
         sample_weight: Data | None = None,
         *,
         title: str | None = None,
+        data_name: str = "the given data",
     ) -> str:
-        """Write a page about the model, with its plots.
+        """Write a page on what the model predicts, how well, and why.
 
         Parameters
         ----------
@@ -383,15 +391,25 @@ class Handle:
             Rows to judge the model on, as in `score`.
         title : str, optional
             By default, the estimator's name.
+        data_name : str
+            What the page calls those rows.
 
         Returns
         -------
         str
             HTML that loads nothing from anywhere else.
         """
-        rows = None if X is None else {"X": X, "y": y, "sample_weight": sample_weight}
-        return report_html(title or self.kind, self._repr_html_(), self.plot, rows)
+        rows = None
+        if X is not None:
+            aligned, reader = partial(self._aligned, X, y, sample_weight), self._reader
+            held_out = None
+            # Held-out groups can be told only by their labels, which these rows come without.
+            if reader.options.holdout and not reader.options.held_out_groups:
+                held_out = aligned(share=reader.held_out(self.schema_.columns))
+            rows = JudgedRows(data_name, aligned(), partial(self.effect, X), held_out)
+        return report_html(title or self.kind, self._model, self.plot, rows)
 
+    @progress_bar()
     def to_onnx(self, dtype: str = "float64", *, X: Data | None = None) -> "onnx.ModelProto":
         """Export the model, to serve it without daskelm.
 
@@ -424,6 +442,7 @@ class Handle:
         proto: onnx.ModelProto = onnx_model.to_onnx(self._model, dtype, self._reader.marks, find)
         return proto
 
+    @progress_bar()
     def save(
         self, path: PathLike, *, overwrite: bool = False, statistics: bool | None = None
     ) -> None:
@@ -488,6 +507,7 @@ class Handle:
 
             raise NotFittedError(f"This {self.kind} is not fitted yet. Call fit first.")
 
+    @progress_bar()
     def _start(
         self,
         make: Callable[[Writer | None], Any],
@@ -513,6 +533,7 @@ class Handle:
         self._reader = Reader(ReadingOptions(**stored.estimator["reading"] or {}))
         return self
 
+    @progress_bar()
     def _update(
         self, operation: Callable[[Any, Writer | None], Any], given: Given = NOTHING
     ) -> Self:
@@ -627,6 +648,7 @@ class Handle:
     def _map(self, function: RowFunction, X: Any) -> Result:
         return self._map_each([function], X)[0]
 
+    @progress_bar()
     def _map_each(self, functions: list[RowFunction], X: Any) -> list[Result]:
         """The results share their features, since a lazy query can change its order on each run."""
         columns = self.schema_.columns

@@ -16,7 +16,7 @@ from daskelm.data.temporary import temporary_folder
 from daskelm.engine.jobs.grouping import Batches, Keeper
 from daskelm.engine.jobs.scan import ColumnStatistics, Scan, ScanResult
 from daskelm.engine.memory import require_disk
-from daskelm.engine.progress import displayed_by, silently, track
+from daskelm.engine.progress import remark, track
 from daskelm.engine.reduction import current_client, parallelism, run_pass
 from daskelm.errors import ConvergenceError, InputError
 from daskelm.features.domain import Domain
@@ -142,7 +142,7 @@ class Training:
         """An epoch that blows up is done again from where it began, at half the rate."""
         state, losses, n_retreats, n_idle = Descent.at_rest(network), list[float](), 0, 0
         sound = network
-        with track("Training", n_rows * self.max_iter) as advance, displayed_by(silently):
+        with track("Training", n_rows * self.max_iter) as advance:
             while len(losses) < self.max_iter and n_idle < self.patience:
                 before, cost, weight = state.network, 0.0, 0.0
                 for tasks in epoch(stepping):
@@ -159,6 +159,7 @@ class Training:
                 sound = before
                 losses.append(loss)
                 advance(n_rows)
+                remark(f"epoch {len(losses):,} of at most {self.max_iter:,}, loss {loss:.4g}")
         if n_idle < self.patience and not self.streaming:
             warn_unconverged(f"The loss was still falling after max_iter={self.max_iter} epochs.")
         return state.result, losses

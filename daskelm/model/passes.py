@@ -12,6 +12,7 @@ from daskelm.engine.jobs.sampling import Sample
 from daskelm.engine.jobs.scan import Digests, Scan, ScanResult
 from daskelm.engine.jobs.summarise import Summarise, Summarised
 from daskelm.engine.memory import Footprint
+from daskelm.engine.progress import remark
 from daskelm.engine.reduction import parallelism, run_pass
 from daskelm.engine.resuming import summarise_resumably
 from daskelm.errors import InputError, PrecisionError
@@ -148,7 +149,8 @@ def after_passes(model: Model, passes: Iterable[Passed]) -> Model:
 
 def noting_retries(model: Model, retries: Iterable[str]) -> Model:
     for reason in dict.fromkeys(retries):
-        logger.warning(reason)
+        logger.info(reason)
+        remark(reason)
         model = model.noting("extra pass", reason=reason)
     return model
 

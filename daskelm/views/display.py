@@ -1,43 +1,64 @@
-"""A model as a fragment of HTML. Every value passes through `escape`."""
+"""A model in words, and as a fragment of HTML."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from html import escape
 from itertools import groupby
 from typing import Any
 
 from dask.utils import format_bytes
 
+from daskelm.model.evaluation import held_out, metrics
+from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model, Status
 from daskelm.store.commits import Commit
+from daskelm.views.markup import STYLE, cells, note, score_table, table
 from daskelm.views.overview import overview
 
 _COLOURS = {Status.ACTIVE: "#1f77b4", Status.PARKED: "#999999", Status.RESERVE: "#ff7f0e"}
-_STYLE = """<style>
-.daskelm {max-width: 46em; font-family: sans-serif}
-.daskelm table {border-collapse: collapse; margin: .4em 0 !important; table-layout: auto !important}
-.daskelm th, .daskelm td {text-align: left !important; padding: .15em 1em .15em 0 !important}
-.daskelm tr {background: none !important}
-.daskelm .bar {display: flex; width: 14em; height: .9em}
-</style>"""
+NO_SCORE = (
+    "There is no validation score, since every row has had a part in choosing or pruning these "
+    "nodes. Judge the model with evaluate() on other rows, or fit it with cv=."
+)
 
 
 def model_html(title: str, model: Predictor, commit: Commit | None) -> str:
-    facts = overview(model, commit)
-    parts = [f"<strong>{escape(title)}</strong>", _table([], described(facts).items())]
+    facts = validated_overview(model, commit)
+    parts = [f"<strong>{escape(title)}</strong>", table([], described(facts).items())]
     if isinstance(model, Model):
         entries = [
             (e["time"], e["operation"], f"{e['nodes']:,}", f"{e['rows']:,}")
             for e in facts["history"]
         ]
-        history = _table(["time", "operation", "nodes", "rows"], entries[::-1])
+        history = table(["time", "operation", "nodes", "rows"], entries[::-1])
         parts += [_blocks(model), f"<details><summary>History</summary>{history}</details>"]
     if names := model.schema.columns.names:
         kinds = model.schema.columns.kinds or ["number"] * len(names)
-        columns = _table(["column", "kind"], zip(names[:500], kinds, strict=False))
+        columns = table(["column", "kind"], zip(names[:500], kinds, strict=False))
         parts.append(f"<details><summary>Columns</summary>{columns}</details>")
     # The two last classes keep MathJax from reading a name's dollar signs as formulas.
-    return f'{_STYLE}<div class="daskelm tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+    return f'{STYLE}<div class="daskelm tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def validated_overview(model: Predictor, commit: Commit | None) -> dict[str, Any]:
+    """With the validation error even where the ridge is fixed, which costs further solves."""
+    rmse = {"validation_rmse": held_out.validation_rmse(model)} if isinstance(model, Model) else {}
+    return overview(model, commit) | rmse
+
+
+def validation_html(model: Model, rmse: float | None, sample: held_out.HeldOut | None) -> str:
+    """The scores beside the baseline's. Those of classes need a sample, and else RMSE stands in."""
+    is_regression = model.schema.task == "regression"
+    if sample and not is_regression:
+        found = metrics.of_classes(model, sample.outputs, sample.rows).overall
+        scores = score_table({metric: found[metric] for metric in ("accuracy", "log_loss")})
+        return scores + note(f"On a sample of {len(sample.rows):,} held-out rows.")
+    if rmse is None:
+        return note(NO_SCORE) if isinstance(model.total, Summaries) else ""
+    source = f"Validation error, {held_out.method_of(model)}."
+    if not is_regression:
+        source += " It is that of the class scores: accuracy and log loss need rows, as X and y."
+    return score_table({"rmse": (rmse, held_out.baseline_rmse(model))}) + note(source)
 
 
 def described(facts: dict[str, Any]) -> dict[str, str]:
@@ -46,15 +67,15 @@ def described(facts: dict[str, Any]) -> dict[str, str]:
         "store": "store" in facts and f"{facts['store']} ({format_bytes(facts['store_bytes'])})",
         "task": facts["task"] + (f", {len(facts['classes'])} classes" if facts["classes"] else ""),
         "target": facts["target"],
-        "classes": _listing(facts["classes"] or []),
+        "classes": listing(facts["classes"] or []),
         "rows": f"{facts['rows']:,}",
         "skipped": facts["rows_skipped"] and f"{facts['rows_skipped']:,} with no target, or masked",
         "features": f"{facts['features']:,}",
         **{
-            f"  {kind}": _listing([name for name, own in facts["columns"].items() if own == kind])
+            f"  {kind}": listing([name for name, own in facts["columns"].items() if own == kind])
             for kind in sorted({*(facts["columns"] or {}).values()})
         },
-        "filled in": _listing([f"{name} ({count:,})" for name, count in facts["missing"].items()]),
+        "filled in": listing([f"{name} ({count:,})" for name, count in facts["missing"].items()]),
         **(_of_elm(facts) if facts["estimator"] == "elm" else _of_mlp(facts)),
         "precision": facts["precision"],
         "keeps": _kept(facts),
@@ -70,9 +91,10 @@ def node_counts(facts: dict[str, Any]) -> str:
 def _of_elm(facts: dict[str, Any]) -> dict[str, Any]:
     return {
         "nodes": node_counts(facts),
+        "kinds": ", ".join(f"{count:,} {kind}" for kind, count in facts["kinds"].items()),
         "alpha": f"{facts['alpha']:.4g}" + " (auto)" * facts["alpha_is_auto"],
         "folds": facts["folds"] > 1 and facts["folds"],
-        "batches": _listing([_batch(batch) for batch in facts["batches"][::-1]]),
+        "batches": listing([_batch(batch) for batch in facts["batches"][::-1]]),
         "solver": facts["solver"],
         "training": f"RMSE {facts['training_rmse']:.5g}",
         "validation": facts["validation_rmse"] and f"RMSE {facts['validation_rmse']:.5g}",
@@ -100,9 +122,9 @@ def _kept(facts: dict[str, Any]) -> str:
     return f"a copy of the training rows ({format_bytes(facts['row_bytes'])}){hidden}"
 
 
-def _listing(names: Sequence[Any]) -> str:
-    rest = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
-    return ", ".join(map(str, names[:20])) + rest
+def listing(names: Sequence[Any], most: int = 20) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + rest
 
 
 def _blocks(model: Model) -> str:
@@ -115,16 +137,7 @@ def _blocks(model: Model) -> str:
             f'<span style="width: {count / len(status):.1%}; background: {_COLOURS[state]}"></span>'
             for state, count in counts.items()
         )
-        cells = [f"{spans[0][0].ids[0]}–{spans[-1][0].ids[-1]}", kind, *counts.values()]
-        rows.append(f'<tr>{_cells("td", cells)}<td><div class="bar">{bar}</div></td></tr>')
+        texts = [f"{spans[0][0].ids[0]}–{spans[-1][0].ids[-1]}", kind, *counts.values()]
+        rows.append(f'<tr>{cells("td", texts)}<td><div class="bar">{bar}</div></td></tr>')
     head = "".join(f'<th style="color: {c}">{s.name.lower()}</th>' for s, c in _COLOURS.items())
     return f"<table><tr><th>node ids</th><th>kind</th>{head}</tr>{''.join(rows)}</table>"
-
-
-def _table(head: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    body = "".join(f"<tr>{_cells('td', row)}</tr>" for row in rows)
-    return f"<table><tr>{_cells('th', head)}</tr>{body}</table>"
-
-
-def _cells(tag: str, values: Iterable[Any]) -> str:
-    return "".join(f"<{tag}>{escape(str(value))}</{tag}>" for value in values)

@@ -68,10 +68,11 @@ def test_auto_costs_no_accuracy_with_weights(spread):
 def test_the_guard_overrules_a_wrong_pilot_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(precision, "attempts", lambda *_: ["int8", "float32", "float64"])
     (x, y), test = problem("sinc")
-    with caplog.at_level(logging.WARNING, "daskelm"):
+    with caplog.at_level(logging.INFO, "daskelm"):
         model = ELMRegressor(256).fit(x, y)
     assert [entry["operation"] for entry in model.history_] == ["extra pass", "extra pass", "fit"]
     assert "again in float64" in caplog.text
+    assert {record.levelname for record in caplog.records} == {"INFO"}  # Jupyter paints worse red
     assert_costs_no_accuracy(model, x, y, test)
     monkeypatch.undo()
     forced = ELMRegressor(256, alpha=1e-7, precision="int8").fit(x, y)

@@ -1,8 +1,7 @@
-"""Displays, plots and the dashboard show the numbers that other code computes."""
+"""Displays and plots show the numbers that other code computes."""
 
 import re
 import sys
-from pathlib import Path
 
 import dask.array as da
 import matplotlib.pyplot as plt
@@ -11,9 +10,9 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.metrics import confusion_matrix
 
-from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load
+from daskelm import ELMClassifier, ELMRegressor, MLPRegressor
 from daskelm.errors import InputError
-from tests.helpers import assert_is_ridge, classification, files_of, regression, shop
+from tests.helpers import classification, regression, shop
 
 HOSTILE = "<script>$\\x{$</script>"
 
@@ -73,43 +72,53 @@ def test_the_plots_that_stream_rows():
         assert np.corrcoef(np.nonzero(density.filled(0)))[0, 1] > 0.99
 
 
-def test_the_dashboard_changes_nothing_until_it_is_applied(store):
-    x, y = regression(2000)
-    model = ELMRegressor(40, cv=3).fit(x, y, store=store, keep="hidden")
-    before, board, messages = files_of(store), model.dashboard(), []
-    board.message.observe(lambda change: messages.append(change.new), "value")
-    board.size.value, board.ridge.value = 25, 2.0
-    expected = load(store).tune([25], [2.0]).cv_results_.mse.item() ** 0.5
-    assert f"{expected:.5g}" in board.score.value
-    board.count.value = 10
-    board.add.click()
-    assert (board.size.value, board.size.max) == (35, 50)
-    assert any(re.search(r"rows/s, \d+ s left", message) for message in messages)
-    for undo in (True, False):
-        board.size.value = 12
-        board.prune.click()
-        if undo:
-            board.undo.click()
-            assert board.size.value == 35
-    assert (files_of(store), len(model.node_ids_)) == (before, 40)
-    board.apply.click()
-    assert (len(load(store).node_ids_), load(store).alpha_) == (12, 2.0)
-    assert_is_ridge(load(store).add_nodes(20), x, y)
-    model.partial_fit(x[:5], y[:5])
-    board.apply.click()
-    assert "has changed" in board.message.value
-    assert load(store).n_samples_seen_ == 2005
+def test_a_large_miss_is_drawn_where_it_is():
+    x, y = regression()
+    x[:, 0], y[:4] = np.arange(600) < 4, 100  # twelve spreads from the mean
+    model = ELMRegressor(50, init="random").fit(x, y)
+    y[0] = 1000
+    true, predicted = y[0], model.predict(x)[0]
+    assert 70 < predicted < 130
+    axes = model.plot.predictions(x, y)
+    mesh = axes.collections[0]
+    edges = mesh.get_coordinates()[0, :, 0]
+    assert mesh.get_array()[tuple(np.searchsorted(edges, [predicted, true]) - 1)] == 1
+    assert axes.get_xlim()[1] > true
+    axes.figure.canvas.draw()
 
 
-def test_the_report_is_one_page(daskelm):
-    x, y = shop()
-    x.assign(y=np.where(y > 5, HOSTILE, "b")).to_parquet("data.parquet")
-    daskelm("fit data.parquet --target y --model m.zarr --nodes 20")
-    daskelm("report m.zarr -o report.html --data data.parquet")
-    page = Path("report.html").read_text("utf-8")
-    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 5
-    assert "<script" not in page
-    assert "--overwrite" in daskelm("report m.zarr -o report.html", fails=True)
+def test_several_targets_get_a_panel_each_or_are_pooled():
+    x, y = regression(n_targets=3)
+    model = ELMRegressor(8).fit(x, y)
+    labels = [each.get_xlabel() for each in model.plot.predictions(x, y).figure.axes]
+    assert [*filter(None, labels)] == ["true 0", "true 1", "true 2"]
+    pooled = model.plot.predictions(x, y, ax=plt.subplots()[1]).collections[0].get_array()
+    assert pooled.sum() == pytest.approx(600)
+    with pytest.raises(InputError, match="among the 3 targets"):
+        model.plot.predictions(x, y, target=3)
+
+
+def test_a_few_mistakes_among_many_classes_get_the_full_colour():
+    y = np.arange(26).repeat(100)
+    x = np.eye(26)[y]
+    model = ELMClassifier(64, init="random").fit(x, y)
+    y[:3] = 1
+    image = model.plot.confusion(x, y).images[0]
+    assert (image.get_array()[1, 0], image.norm(3)) == (3, 1)
+
+
+def test_the_plot_of_batches_shows_drift():
+    x, y = regression()
+    model = ELMRegressor(20).fit(x[:200], y[:200], batch="a")
+    with pytest.raises(InputError, match="batch="):
+        model.plot.batches()
+    for name, rows, shift in [("b", slice(200, 400), 0), (HOSTILE, slice(400, 600), 1000)]:
+        model.partial_fit(x[rows] + [shift, 0, 0, 0, 0, 0], y[rows], batch=name)
+    line, bars = model.plot.batches().figure.axes
+    np.testing.assert_allclose(line.lines[0].get_ydata(), model.batches_.error)
+    assert bars.patches[2].get_height() == pytest.approx(100 / 6, abs=1)
+    assert [label.get_text() for label in line.get_xticklabels()][:2] == ["a", "b"]
+    line.figure.canvas.draw()
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,7 @@
 """The main pass: feed the kernel, reading and writing kept H on the way."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
@@ -99,27 +97,6 @@ class Draw:
                     first,
                     judges_only=bool(self.schema.holds_out_one_in),
                 )
-        return sample
-
-    def merge(self, first: Sample, second: Sample) -> Sample:
-        return first + second
-
-
-@dataclass(frozen=True)
-class DrawFromFolds:
-    """A sample by identity, from some of the folds."""
-
-    schema: Schema
-    folds: tuple[int, ...]
-    size: int
-
-    def run(self, chunks: Iterator[Chunk]) -> Sample:
-        sample = Sample(self.size)
-        for chunk in chunks:
-            if not len(rows := chunk.read().with_identities()):
-                continue
-            chosen = np.isin(np.asarray(self.schema.examples(rows).fold), self.folds)
-            sample = sample.adding(chunk.index, replace(rows, fold=None)[chosen])
         return sample
 
     def merge(self, first: Sample, second: Sample) -> Sample:

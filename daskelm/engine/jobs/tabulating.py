@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from daskelm.data.rows import Rows
 from daskelm.engine.graphs import Chunk
-from daskelm.linalg.arrays import Floats, spans
+from daskelm.linalg.arrays import HostArray, spans
 
 
 @dataclass(frozen=True)
 class Tabulate:
-    count: Callable[[Rows], Floats]
-    shape: tuple[int, ...]
+    apply: Callable[[HostArray], HostArray]
+    count: Callable[[HostArray, Rows], Any]  # from what `apply` gives, to a dense or sparse array
+    tile_rows: int
 
-    def run(self, chunks: Iterator[Chunk]) -> Floats:
-        total = np.zeros(self.shape)
-        for rows in (chunk.read() for chunk in chunks):
-            for some in spans(len(rows), 2**14):
-                total += self.count(rows[some])
-        return total
+    def run(self, chunks: Iterator[Chunk]) -> Any:
+        """0, if there are no rows."""
+        runs = (chunk.read() for chunk in chunks)
+        tiles = (rows[some] for rows in runs for some in spans(len(rows), self.tile_rows))
+        return sum(self.count(self.apply(rows.x), rows) for rows in tiles)
 
-    def merge(self, first: Floats, second: Floats) -> Floats:
+    def merge(self, first: Any, second: Any) -> Any:
         return first + second

@@ -1,12 +1,15 @@
 """The numbers behind the plots."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from daskelm.data import labels
 from daskelm.data.rows import Rows
+from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData
 from daskelm.engine.jobs.tabulating import Tabulate
 from daskelm.engine.reduction import run_pass
@@ -19,8 +22,8 @@ from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model
 
 _CONFIDENCE_BINS = 10
-_VALUE_BINS = 80
-_MOST_SPREADS = 6
+_FINENESS = 28  # bins to each factor of e, far from the mean
+_REACH = 1024  # bins to either side, or 10¹⁶ spreads
 
 
 def usefulness(model: Model) -> Floats:
@@ -39,30 +42,61 @@ def spectrum(model: Model) -> Floats:
     return np.linalg.eigvalsh(pooled(model.folds_of(model.active)).hh)[::-1].astype(np.float64)
 
 
-def predicted_against_true(
-    model: Predictor, data: AlignedData, target: int
-) -> tuple[Floats, Floats]:
-    """Weights by (true, predicted) bin, and the bins' edges. The outer bins take all beyond."""
+@dataclass(frozen=True)
+class Bins:
+    """Even near the mean and ever wider beyond it, so that any value has one."""
+
+    mean: Any
+    spread: Any
+
+    def place_of(self, values: Floats) -> Floats:
+        return np.asarray(_FINENESS * np.arcsinh((values - self.mean) / (2 * self.spread)))
+
+    def value_at(self, places: Floats) -> Floats:
+        return np.asarray(self.mean + 2 * self.spread * np.sinh(places / _FINENESS))
+
+
+@dataclass(frozen=True)
+class Density:
+    """Of predicted against true values."""
+
+    name: str
+    weights: Floats  # (true, predicted)
+    edges: Floats
+    bins: Bins
+
+
+def predicted_against_true(model: Predictor, data: AlignedData, target: int | None) -> Density:
+    """Without a target, all of them together."""
     _require(model, "regression")
-    mean, spread = (values[target] for values in model.target_scaling)
-    edges = mean + spread * np.linspace(-_MOST_SPREADS, _MOST_SPREADS, 3 * _VALUE_BINS + 1)
-    count = partial(_count_values, model.network.outputs, target, edges)
-    return _tabulate(model, data, count, (len(edges) - 1,) * 2), edges
+    count = partial(_count_values, Bins(*model.target_scaling), target)
+    return _density(model, _tabulate(model, data, model.network.outputs, count), target)
+
+
+def density_of(model: Predictor, outputs: Floats, rows: Rows) -> Density:
+    return _density(model, _count_values(Bins(*model.target_scaling), None, outputs, rows), None)
 
 
 def confusion(model: Predictor, data: AlignedData) -> Floats:
-    """Weights by (true, predicted) class. A last row is for classes that the model lacks."""
     _require(model, "classification")
-    count = partial(_count_classes, model.network.outputs, np.asarray(model.schema.classes))
-    return _tabulate(model, data, count, (model.schema.n_targets + 1, model.schema.n_targets))
+    counts = _tabulate(model, data, model.network.outputs, partial(count_classes, model.schema))
+    return np.asarray(counts)
+
+
+def count_classes(schema: Schema, outputs: Floats, rows: Rows) -> Floats:
+    """Weights by (true, predicted) class. A last row is for classes that the model lacks."""
+    counts = np.zeros((schema.n_targets + 1, schema.n_targets))
+    true = labels.positions(rows.y, np.asarray(schema.classes))
+    np.add.at(counts, (true, outputs.argmax(axis=1)), rows.weights())
+    return counts
 
 
 def calibration(model: Predictor, data: AlignedData) -> Floats:
     """For each bin of confidence: its weight, and its weighted sums of confidence and of hits."""
     _require(model, "classification")
     apply = prediction.probabilities(model, log=False).apply
-    count = partial(_count_confidence, apply, np.asarray(model.schema.classes))
-    return _tabulate(model, data, count, (3, _CONFIDENCE_BINS))
+    count = partial(_count_confidence, np.asarray(model.schema.classes))
+    return np.asarray(_tabulate(model, data, apply, count))
 
 
 def _require(model: Predictor, task: str) -> None:
@@ -71,35 +105,44 @@ def _require(model: Predictor, task: str) -> None:
 
 
 def _tabulate(
-    model: Predictor, data: AlignedData, count: Callable[[Rows], Floats], shape: tuple[int, ...]
-) -> Floats:
-    counts = run_pass(Tabulate(count, shape), prediction.source_for(model, data), "Counting rows")
-    if not counts.any():
+    model: Predictor,
+    data: AlignedData,
+    apply: Callable[[HostArray], HostArray],
+    count: Callable[[Floats, Rows], Any],
+) -> Any:
+    job = Tabulate(apply, count, max(64, min(2**14, 2**20 // model.schema.n_targets)))
+    counts = run_pass(job, prediction.source_for(model, data), "Counting rows")
+    if not np.sum(counts):
         raise InputError("There are no rows to plot: X is empty, or every weight is zero.")
     return counts
 
 
-_Apply = Callable[[HostArray], HostArray]
+def _count_values(bins: Bins, target: int | None, outputs: Floats, rows: Rows) -> Any:
+    """A sparse array, with the mean in the middle of each axis."""
+    from scipy.sparse import csr_array
+
+    places = np.floor(bins.place_of(np.array([rows.y.reshape(outputs.shape), outputs])))
+    places = places if target is None else places[..., [target]]
+    weights = np.repeat(rows.weights() / places.shape[2], places.shape[2])
+    indices = places.clip(-_REACH, _REACH - 1).astype(int).reshape(2, -1) + _REACH
+    return csr_array((weights, tuple(indices)), (2 * _REACH, 2 * _REACH))
 
 
-def _count_values(apply: _Apply, target: int, edges: Floats, rows: Rows) -> Floats:
-    true, predicted = (
-        v.clip(edges[0], edges[-1]) for v in (rows.y.reshape(len(rows), -1), apply(rows.x))
-    )
-    counts: Floats = np.histogram2d(
-        true[:, target], predicted[:, target], edges, weights=rows.weight
-    )[0]
-    return counts
+def _density(model: Predictor, counts: Any, target: int | None) -> Density:
+    schema, used = model.schema, np.concatenate(counts.nonzero())
+    if target is None and schema.n_targets > 1:
+        name, bins = "value, in each target's spreads", Bins(0, 1)
+    else:
+        target = target or 0
+        is_named = schema.target_names or schema.n_targets > 1
+        name = str(schema.target_labels[target]) if is_named else "y"
+        bins = Bins(*(values[target] for values in model.target_scaling))
+    span = slice(max(0, used.min() - 1), min(used.max() + 2, 2 * _REACH))
+    edges = bins.value_at(np.arange(span.start, span.stop + 1.0) - _REACH)
+    return Density(name, counts[span, span].toarray(), edges, bins)
 
 
-def _count_classes(apply: _Apply, classes: HostArray, rows: Rows) -> Floats:
-    counts = np.zeros((len(classes) + 1, len(classes)))
-    np.add.at(counts, (labels.positions(rows.y, classes), apply(rows.x).argmax(1)), rows.weights())
-    return counts
-
-
-def _count_confidence(apply: _Apply, classes: HostArray, rows: Rows) -> Floats:
-    proba = apply(rows.x)
+def _count_confidence(classes: HostArray, proba: Floats, rows: Rows) -> Floats:
     confidence, right = proba.max(axis=1), proba.argmax(axis=1) == labels.positions(rows.y, classes)
     bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
     sums = (np.bincount(bins, rows.weights() * v, _CONFIDENCE_BINS) for v in (1, confidence, right))

@@ -59,6 +59,12 @@ def evaluate(model: Predictor, data: AlignedData) -> Evaluation:
     return _tallied_classes(model, data).evaluation(model.schema)
 
 
+def of_classes(model: Predictor, outputs: Floats, rows: Rows) -> Evaluation:
+    """From a classifier's outputs for those rows, which the caller has worked out."""
+    (tally := _no_classes(model)).add(outputs, rows)
+    return tally.evaluation(model.schema)
+
+
 def score(model: Predictor, data: AlignedData) -> float:
     """R² or accuracy, which need no probabilities."""
     if model.schema.task == "regression":
@@ -145,10 +151,13 @@ def _tallied(model: Predictor, data: AlignedData, empty: T) -> T:
 
 
 def _tallied_classes(model: Predictor, data: AlignedData) -> "_Classes":
+    return _tallied(model, data, _no_classes(model))
+
+
+def _no_classes(model: Predictor) -> "_Classes":
     schema = model.schema
     usual = model.target_scaling[0] > 0.5 if schema.classes is None else None
-    convert = to_probabilities(model)
-    return _tallied(model, data, _Classes(schema, convert, usual))
+    return _Classes(schema, to_probabilities(model), usual)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from daskelm.data.source import AlignedData
+from daskelm.engine.progress import remark
 from daskelm.errors import InputError
 from daskelm.model.fitting import initialisation
 from daskelm.model.nodes.addition import add_nodes, from_reserve, with_status
@@ -87,6 +88,8 @@ class Growth:
         best_error, best_ids, failures = validation_error(model), model.node_ids, 0
         curve = [(len(best_ids), best_error)]
         while failures < self.patience and (room := limit - len(model.node_ids)):
+            n_nodes, error = curve[-1]
+            remark(f"{n_nodes:,} nodes, validation RMSE {np.sqrt(error):.4g}")
             size = self.step or int(np.clip(len(model.node_ids) // 2, 32, 1024))
             model = add(model, min(room, size))
             error = validation_error(model)

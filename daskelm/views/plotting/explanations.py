@@ -4,13 +4,26 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.rows import Rows
+from daskelm.data.schema import Schema
 from daskelm.errors import require_extra
-from daskelm.views.legends import MOST_LINES, add_legend, shortened
+from daskelm.model.evaluation import explanation
+from daskelm.model.predictor import Predictor
+from daskelm.views.plotting.figures import labelled_axes
+from daskelm.views.plotting.legends import MOST_LINES, add_legend, shortened
 
 _MOST_BARS = 20
 
 
-def draw_importance(ax: Any, importance: Any) -> Any:
+def ranked_columns(model: Predictor, rows: Rows) -> Any:
+    from daskelm.model.evaluation.named import named_importance
+
+    return named_importance(explanation.importance(model, rows), model.schema.columns)
+
+
+def draw_importance(schema: Schema, importance: Any, ax: Any) -> Any:
+    score = "R²" if schema.task == "regression" else "Brier skill"
+    ax = labelled_axes(ax, "Importance", f"fall in {score} if shuffled", "")
     top = importance.iloc[:_MOST_BARS]
     ax.barh(range(len(top)), top)
     ax.set_yticks(range(len(top)), [*map(shortened, top.index)], parse_math=False)
@@ -18,8 +31,11 @@ def draw_importance(ax: Any, importance: Any) -> Any:
     return ax
 
 
-def draw_effect(ax: Any, effect: Any) -> Any:
+def draw_effect(schema: Schema, effect: Any, ax: Any) -> Any:
     """Of many targets or classes, those that the column moves most."""
+    several = "prediction" if schema.task == "regression" else "probability"
+    up = f"mean {shortened(effect.columns[0]) if effect.shape[1] == 1 else several}"
+    ax = labelled_axes(ax, "Effect", str(effect.index.name), up)
     moved_most = np.argsort(-np.ptp(effect.to_numpy(), axis=0), kind="stable")[:MOST_LINES]
     effect, is_gap = effect.iloc[:, np.sort(moved_most)], effect.index.isna()
     names = [*map(shortened, effect.columns)] if effect.shape[1] > 1 else []

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 MOST_LINES = 10  # which is as many colours as there are
-_LONGEST = 32
+_LONGEST = 22
 
 
 def shortened(name: object) -> str:
-    text = " ".join(str(name).split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+    """In the middle, since long names often share a start."""
+    text, half = " ".join(str(name).split()), _LONGEST // 2
+    return text if len(text) <= _LONGEST else f"{text[:half]}…{text[1 - half :]}"
 
 
 def add_legend(ax: Any, lines: Sequence[Any], names: Sequence[str], **options: Any) -> None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from daskelm.linalg.arrays import Floats
 from daskelm.model.evaluation.ranking import Curve
-from daskelm.views.legends import MOST_LINES, add_legend, shortened
+from daskelm.views.plotting.figures import labelled_axes
+from daskelm.views.plotting.legends import MOST_LINES, add_legend, shortened
 
 _BASELINE: dict[str, Any] = {"color": "grey", "linewidth": 1, "linestyle": "--"}
 
@@ -16,6 +17,7 @@ def draw_roc(ax: Any, curves: Mapping[str, Curve]) -> Any:
     def points(curve: Curve) -> tuple[Floats, Floats]:
         return np.r_[0, curve.false_positive_rate], np.r_[0, curve.recall]
 
+    ax = labelled_axes(ax, "ROC", "false positive rate", "true positive rate")
     areas = {name: curve.roc_auc for name, curve in curves.items()}
     _draw(ax, curves, points, areas, "area")
     ax.plot([0, 1], [0, 1], **_BASELINE)
@@ -26,6 +28,7 @@ def draw_precision_recall(ax: Any, curves: Mapping[str, Curve]) -> Any:
     def points(curve: Curve) -> tuple[Floats, Floats]:
         return np.r_[0, curve.recall], np.r_[curve.precision[0], curve.precision]
 
+    ax = labelled_axes(ax, "Precision and recall", "recall", "precision")
     areas = {name: curve.average_precision for name, curve in curves.items()}
     _draw(ax, curves, points, areas, "average precision", drawstyle="steps-pre")
     if len(curves) == 1:

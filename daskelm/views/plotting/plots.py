@@ -13,9 +13,10 @@ from daskelm.model.evaluation import diagnostics, metrics
 from daskelm.model.predictor import Predictor
 from daskelm.model.selection import tuning
 from daskelm.model.state import Model
-from daskelm.views import explanations, ranks
-
-_MOST_LABELS = 40
+from daskelm.views.display import NO_SCORE
+from daskelm.views.plotting import accuracy, explanations, ranks
+from daskelm.views.plotting.figures import labelled_axes, panels
+from daskelm.views.progress_bars import progress_bar
 
 
 @dataclass(frozen=True)
@@ -25,110 +26,197 @@ class Plots:
     _importance: Callable[[Any, Any, Any], Any]
     _effect: Callable[[Any, Hashable], Any]
 
+    @progress_bar()
     def error(self, ax: Any = None) -> Any:
-        """The validation error against the number of nodes, for a range of ridges."""
+        """The validation error against the number of nodes, for a range of ridges.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if not self._elm.can_validate:
+            raise InputError(NO_SCORE)
         scores = tuning.scored(self._elm, None, None)
-        ax = _axes(ax, "Error against size and ridge", "nodes", "validation RMSE")
+        ax = labelled_axes(ax, "Error against size and ridge", "nodes", "validation RMSE")
         colours = require_extra("matplotlib", "jupyter").colormaps["viridis"]
         errors = np.sqrt(scores.overall)
         for place, alpha in [*enumerate(scores.alphas)][::2]:
             colour = colours(place / len(scores.alphas))
             ax.plot(scores.sizes, errors[:, place], ".-", color=colour, label=f"{alpha:.2g}")
         ax.plot(scores.best()[0], errors.min(), "r*", markersize=12, label="best")
-        ax.legend(title="alpha", fontsize="small")
+        ax.legend(title="alpha", fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
         return ax
 
     def usefulness(self, ax: Any = None) -> Any:
-        """How much worse the fit would be without each node."""
+        """How much worse the fit would be without each node.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         shares, ids = diagnostics.usefulness(self._elm), self._elm.node_ids
-        ax = _axes(ax, "Usefulness of each node", "node id", "objective's rise without it, %")
+        ax = labelled_axes(
+            ax, "Usefulness of each node", "node id", "objective's rise without it, %"
+        )
         ax.vlines(ids, 0, 100 * shares, linewidth=1)
         ax.set_ylim(0)
         return ax
 
     def spectrum(self, ax: Any = None) -> Any:
-        """The eigenvalues of HᵀH. The ridge damps those below it."""
+        """The eigenvalues of HᵀH. The ridge damps those below it.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         values = diagnostics.spectrum(self._elm)
-        ax = _axes(ax, "Spectrum of HᵀH", "rank", "eigenvalue")
+        ax = labelled_axes(ax, "Spectrum of HᵀH", "rank", "eigenvalue")
         ax.semilogy(1 + np.arange(len(values)), np.where(values > 0, values, np.nan))
         ax.axhline(self._elm.solution.alpha, color="tab:red", linestyle="--", label="alpha")
         ax.legend()
         return ax
 
     def growth(self, ax: Any = None) -> Any:
-        """The validation error at each size that `grow` has tried."""
+        """The validation error at each size that `grow` has tried.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         curves = [entry["errors"] for entry in self._elm.history if "errors" in entry]
         if not curves:
             raise InputError("The model has not been grown. Call grow() first.")
-        ax = _axes(ax, "Growth", "nodes", "validation RMSE")
+        ax = labelled_axes(ax, "Growth", "nodes", "validation RMSE")
         for sizes, errors in (np.array(curve, float).T for curve in curves):
             ax.plot(sizes, np.sqrt(errors), "o-")
         return ax
 
     def convergence(self, ax: Any = None) -> Any:
-        """An iterative solver's residual, or a perceptron's loss."""
+        """An iterative solver's residual, or a perceptron's loss.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         if isinstance(self._model, MlpModel):
-            ax = _axes(ax, "Training", "epoch", "loss")
+            ax = labelled_axes(ax, "Training", "epoch", "loss")
             ax.plot(1 + np.arange(len(self._model.losses)), self._model.losses)
             return ax
         solution = self._elm.solution
         if solution.convergence is None:
             raise InputError(f'"{solution.solver}" does not iterate. Use solver="cg" or "admm".')
-        ax = _axes(ax, f"Convergence of {solution.solver}", "iteration", "relative residual")
+        ax = labelled_axes(
+            ax, f"Convergence of {solution.solver}", "iteration", "relative residual"
+        )
         ax.semilogy(*np.array(solution.convergence["residuals"]).T)
         return ax
 
+    def batches(self, ax: Any = None) -> Any:
+        """Each batch's error before it was learned, and its share of cells outside the known range.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        if not accuracy.has_scored_batches(self._elm):
+            raise InputError(
+                "No batch has come after other rows. Name rows with batch= as they come."
+            )
+        return accuracy.draw_batches(ax, self._elm)
+
+    @progress_bar()
     def predictions(
-        self, X: Any, y: Any, sample_weight: Any = None, target: int = 0, ax: Any = None
+        self, X: Any, y: Any, sample_weight: Any = None, target: int | None = None, ax: Any = None
     ) -> Any:
-        """Predicted against true values, as a density. The rows are streamed."""
-        data = self._aligned(X, y, sample_weight)
-        counts, edges = diagnostics.predicted_against_true(self._model, data, target)
-        name = self._model.schema.target_labels[target] if self._model.schema.target_names else "y"
-        ax = _axes(ax, "Predicted against true", f"true {name}", f"predicted {name}")
-        density = np.where(counts > 0, counts, np.nan).T
-        ax.figure.colorbar(ax.pcolormesh(edges, edges, density, norm="log"), label="rows")
-        used = np.flatnonzero(counts.any(axis=0) | counts.any(axis=1))
-        ends = edges[used[0]], edges[used[-1] + 1]
-        ax.plot(ends, ends, color="tab:red", linewidth=1)
-        ax.set(xlim=ends, ylim=ends, aspect="equal")
-        ax.locator_params(nbins=4)
-        return ax
+        """Predicted against true values, as a density.
 
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`. The rows are streamed.
+        target : int, optional
+            The position of one target. By default up to six get a panel each, of which the first
+            is returned. More, or several on a given `ax`, are pooled, each in its own spreads.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        data, n_targets = self._aligned(X, y, sample_weight), self._model.schema.n_targets
+
+        def draw(ax: Any, target: int | None) -> Any:
+            density = diagnostics.predicted_against_true(self._model, data, target)
+            return accuracy.draw_predictions(ax, density)
+
+        if target not in (None, *range(-n_targets, n_targets)):
+            raise InputError(
+                f"target is a position among the {n_targets:,} targets, not {target!r}."
+            )
+        if target is None and ax is None and 1 < n_targets <= accuracy.MOST_PANELS:
+            drawn = [*map(draw, panels(n_targets), range(n_targets))]
+            return drawn[0]
+        return draw(ax, target)
+
+    @progress_bar()
     def confusion(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
-        """Rows by their true and predicted class. The rows are streamed."""
+        """Rows by their true and predicted class, with the mistakes on a scale of their own.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`. The rows are streamed.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         counts = diagnostics.confusion(self._model, self._aligned(X, y, sample_weight))
-        counts = counts if counts[-1].any() else counts[:-1]
-        names = [*map(str, np.asarray(self._model.schema.classes)), "(unknown)"]
-        ax = _axes(ax, "Confusion", "predicted", "true")
-        ax.figure.colorbar(ax.imshow(counts, cmap="Blues", vmin=0), label="rows")
-        if len(names) <= _MOST_LABELS:
-            (height, width), slant = counts.shape, 45 * (max(map(len, names[:-1])) > 3)
-            ax.set_xticks(
-                range(width),
-                names[:width],
-                parse_math=False,
-                rotation=slant,
-                ha="right" if slant else "center",
-            )
-            ax.set_yticks(range(height), names[:height], parse_math=False)
-        for (row, column), count in np.ndenumerate(counts) if len(counts) <= 12 else ():
-            colour = "white" if count > counts.max() / 2 else "black"
-            ax.text(
-                column, row, f"{count:,.0f}", ha="center", va="center", color=colour, size="small"
-            )
-        return ax
+        return accuracy.draw_confusion(ax, counts, metrics.class_names(self._model.schema))
 
+    @progress_bar()
     def calibration(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
-        """Accuracy against confidence. The rows are streamed."""
-        sums = diagnostics.calibration(self._model, self._aligned(X, y, sample_weight))
-        weight, confidence, right = sums[:, sums[0] > 0]
-        error = np.abs(confidence - right).sum() / weight.sum()
-        ax = _axes(ax, f"Calibration (expected error {error:.3f})", "confidence", "accuracy")
-        ax.plot(confidence / weight, right / weight, "o-")
-        ax.plot([0, 1], [0, 1], color="grey", linewidth=1)
-        return ax
+        """Accuracy against confidence.
 
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `score`. The rows are streamed.
+        ax : matplotlib.axes.Axes, optional
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        sums = diagnostics.calibration(self._model, self._aligned(X, y, sample_weight))
+        return accuracy.draw_calibration(ax, sums)
+
+    @progress_bar()
     def roc(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
         """The true against the false positive rate, for each class against the rest.
 
@@ -143,8 +231,9 @@ class Plots:
         matplotlib.axes.Axes
         """
         curves = metrics.curves(self._model, self._aligned(X, y, sample_weight))
-        return ranks.draw_roc(_axes(ax, "ROC", "false positive rate", "true positive rate"), curves)
+        return ranks.draw_roc(ax, curves)
 
+    @progress_bar()
     def precision_recall(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
         """Precision against recall, for each class against the rest.
 
@@ -159,7 +248,6 @@ class Plots:
         matplotlib.axes.Axes
         """
         curves = metrics.curves(self._model, self._aligned(X, y, sample_weight))
-        ax = _axes(ax, "Precision and recall", "recall", "precision")
         return ranks.draw_precision_recall(ax, curves)
 
     def importance(self, X: Any, y: Any, sample_weight: Any = None, ax: Any = None) -> Any:
@@ -176,9 +264,7 @@ class Plots:
         matplotlib.axes.Axes
         """
         found = self._importance(X, y, sample_weight)
-        score = "R²" if self._model.schema.task == "regression" else "Brier skill"
-        ax = _axes(ax, "Importance", f"fall in {score} when the column is shuffled", "")
-        return explanations.draw_importance(ax, found)
+        return explanations.draw_importance(self._model.schema, found, ax)
 
     def effect(self, X: Any, column: Hashable, ax: Any = None) -> Any:
         """The mean prediction against one column, in its own units.
@@ -193,22 +279,10 @@ class Plots:
         -------
         matplotlib.axes.Axes
         """
-        found, is_regression = self._effect(X, column), self._model.schema.task == "regression"
-        several = "prediction" if is_regression else "probability"
-        up = f"mean {found.columns[0] if found.shape[1] == 1 else several}"
-        return explanations.draw_effect(_axes(ax, "Effect", str(found.index.name), up), found)
+        return explanations.draw_effect(self._model.schema, self._effect(X, column), ax)
 
     @property
     def _elm(self) -> Model:
         if not isinstance(self._model, Model):
             raise InputError("That plot is for ELMs, and this is a perceptron.")
         return self._model
-
-
-def _axes(ax: Any, title: str, across: str, up: str) -> Any:
-    if ax is None:
-        _, ax = require_extra("matplotlib.pyplot", "jupyter").subplots(layout="constrained")
-    ax.set_title(title)
-    ax.set_xlabel(across, parse_math=False)
-    ax.set_ylabel(up, parse_math=False)
-    return ax

@@ -1,0 +1,1 @@
+"""`model.plot`, and the drawings that it shares with the dashboard and the report."""
