@@ -38,8 +38,8 @@ def _check_hashed_columns(model: Predictor) -> None:
         if column not in model.domain.counted:
             raise InputError(
                 f"The model has no list of the categories in column {label}, only buckets for "
-                "their hashes, and ONNX cannot hash text. Fit again, without that column if it "
-                "has over 50,000 categories, or serve a copy from save()."
+                "their hashes, and ONNX cannot hash text. Fit again with fit (not partial_fit) "
+                'and scaling="auto", or serve a copy from save().'
             )
         logger.warning(
             "The export serves all unseen categories of column %s alike, while predict gives each "

@@ -48,8 +48,9 @@ def to_onnx(
         op.output("prediction", op.cast(shaped, dtype), dtype, *schema.y_shape)
     else:
         _classes(op, model, outputs, dtype)
-    helper, domains = op.onnx.helper, {"", *(node.domain for node in op.nodes)}
-    graph = helper.make_graph(op.nodes, "daskelm", inputs, op.outputs, op.constants)
+    helper, (nodes, constants) = op.onnx.helper, _needed(op)
+    graph = helper.make_graph(nodes, "daskelm", inputs, op.outputs, constants)
+    domains = {"", *(node.domain for node in nodes)}
     if is_table:
         _name_inputs(graph, column_names(columns))
     proto = helper.make_model(
@@ -61,6 +62,16 @@ def to_onnx(
     described = {"features": columns.names, "kinds": columns.kinds}
     helper.set_model_props(proto, {key: json.dumps(value) for key, value in described.items()})
     return proto
+
+
+def _needed(op: OnnxGraph) -> tuple[list[Any], list[Any]]:
+    """The operators and constants behind the outputs. A runtime would compute the rest too."""
+    names, nodes = {output.name for output in op.outputs}, []
+    for node in reversed(op.nodes):
+        if names.intersection(node.output):
+            names.update(node.input)
+            nodes.append(node)
+    return nodes[::-1], [constant for constant in op.constants if constant.name in names]
 
 
 def _name_inputs(graph: Any, names: Sequence[str]) -> None:

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 
 from daskelm.features.encoders.categories import (
-    MAX_INDICATORS,
     CategoryCounts,
     CategoryTally,
     coded,
@@ -36,11 +35,7 @@ class Domain:
         low, high = np.full((2, len(extent.low)), np.nan)
         rounded = scaling.rounded(extent)
         low[scaling.columns], high[scaling.columns] = rounded.low, rounded.high
-        tallies = {
-            column: tally
-            for column, tally in counts.tallies.items()
-            if len(tally.codes) <= max(MAX_INDICATORS, tally.counts.sum() / 2)
-        }
+        tallies = {c: tally for c, tally in counts.tallies.items() if not tally.looks_like_ids}
         return cls(low, high, tuple(tallies), tuple(tallies.values()))
 
     @property

@@ -63,7 +63,12 @@ class Encoding:
         return {Extent, *rule.statistics, *(s for kind in encoders for s in kind.statistics)}
 
     @classmethod
-    def fit(cls, profile: Profile, rule: ScalingRule, *, is_table: bool) -> Self:
+    def fit(
+        cls, profile: Profile, rule: ScalingRule, *, is_table: bool, lists_streams: bool = False
+    ) -> Self:
+        """With `lists_streams`, a stream's later categories are left to nodes of their own."""
+        if rule is SCALING_RULES["auto"] and (lists_streams or not profile.is_stream):
+            profile = replace(profile, avoids_hashing=True)
         scaling = rule.fit(profile)
         if not is_table:
             return cls(len(profile.kinds), replace(scaling, fill=np.empty(0)))

@@ -15,9 +15,11 @@ from daskelm.data.source import AlignedData
 from daskelm.engine.graphs import Chunk
 from daskelm.engine.reduction import parallelism, run_pass
 from daskelm.features.encoders.categories import CategoryTally, HashedCategories
+from daskelm.features.nodes.projections import ProjectionNodes
 from daskelm.features.vocabulary import Entry, Vocabulary, codes_used_by
 from daskelm.linalg.arrays import Floats
 from daskelm.model.predictor import Predictor
+from daskelm.model.state import Model
 
 P = TypeVar("P", bound=Predictor)
 # Nodes that are chosen later tell no rarer category from an unseen one.
@@ -38,7 +40,7 @@ def updated(before: P | None, after: P, source: TextSource, forgotten: AlignedDa
     """The model after an operation, with its vocabulary brought in line."""
     vocabulary, earlier = (before or after).domain.vocabulary, row_counts(before)
     corrections, tallied = vocabulary.corrections, _tallied(after)
-    newly_used = np.setdiff1d(_used_or_parked(after), _used_or_parked(before))
+    newly_used = np.setdiff1d(_used_by(after, parked=True), _used_by(before, parked=True))
     if len(uncounted := np.setdiff1d(newly_used, np.r_[tallied.codes, corrections.codes])):
         corrections += source.counts(uncounted)
     if forgotten is not None:
@@ -82,12 +84,12 @@ def for_a_copy(model: P) -> P:
 
 def needed_codes(model: Predictor) -> Floats:
     """The categories on which predictions depend."""
-    return np.union1d(codes_used_by(model.network), _in_buckets(model))
+    return np.union1d(_used_by(model, parked=False), _in_buckets(model))
 
 
 def hashed_columns(model: Predictor) -> list[int]:
     """In these every text counts, seen or not."""
-    encoders = (each for each in model.encoding.extras if isinstance(each, HashedCategories))
+    encoders = (each for each in _encoders(model) if isinstance(each, HashedCategories))
     return [column for each in encoders for column in each.columns.tolist()]
 
 
@@ -126,7 +128,7 @@ def _is_wanted(model: Predictor, codes: Floats, now: CategoryTally) -> Any:
     """Common ones, and rare ones that the encoding tells apart, unless they are ids."""
     counts, tallies = now.counts_of(codes), model.domain.categories.tallies.values()
     not_ids = [t.codes for t in tallies if 2 * np.count_nonzero(t.counts == 1) <= t.counts.sum()]
-    is_encoded = np.isin(codes, np.r_[codes_used_by(model.encoding), _in_buckets(model)])
+    is_encoded = np.isin(codes, np.r_[codes_used_by(_encoders(model)), _in_buckets(model)])
     is_rare_but_needed = is_encoded & np.isin(codes, np.concatenate([[], *not_ids])) & (counts > 0)
     return (codes >= 0) & ((counts >= COMMON_ROWS) | is_rare_but_needed)
 
@@ -141,9 +143,18 @@ def _tallied(model: Predictor) -> CategoryTally:
     return reduce(add, model.domain.tallies, CategoryTally.empty())
 
 
-def _used_or_parked(model: Any) -> Floats:
-    """An ELM's network would need a solve, and lacks the nodes that may come back."""
-    return codes_used_by(model and (model.layer if hasattr(model, "layer") else model.network))
+def _used_by(model: Predictor | None, *, parked: bool) -> Floats:
+    """An ELM's network is not asked, since that would take a solve."""
+    if not isinstance(model, Model):
+        return codes_used_by(model and model.network)
+    layer = model.layer if parked else model.layer.select(model.active)
+    return codes_used_by(layer.blocks, _encoders(model))
+
+
+def _encoders(model: Predictor) -> tuple[Any, ...]:
+    """None for guided nodes, which have their own."""
+    is_unused = isinstance(model, Model) and not model.layer.has(ProjectionNodes)
+    return () if is_unused else model.encoding.extras
 
 
 def _batches(model: Any) -> dict[str, int]:

@@ -61,7 +61,9 @@ def assert_served(serve, model, X):
 
 
 @pytest.mark.parametrize(
-    "model", [ELMRegressor(64), ELMRegressor(64, init="random"), MLPRegressor(8, tol=0.5)], ids=str
+    "model",
+    [ELMRegressor(64, init="guided"), ELMRegressor(64, init="random"), MLPRegressor(8, tol=0.5)],
+    ids=str,
 )
 def test_categories_dates_and_gaps(serve, store, model):
     X, y = sales()
@@ -103,12 +105,22 @@ def test_text_that_was_not_recorded_is_looked_up(serve, monkeypatch):
     )
 
 
-def test_a_stream_is_served_on_the_categories_that_it_has_seen(serve):
-    X, y = sales()
-    model = ELMRegressor(32)
-    for rows in np.array_split(np.arange(len(X)), 6):
-        model.partial_fit(X.iloc[rows], y.iloc[rows])
+@pytest.mark.parametrize("first", [100, 300])  # rows, whose categories are hashed or listed
+def test_a_stream(serve, first):
+    (X, y), later = sales(first), sales(seed=1, towns=("Ely", "Hay"))
+    model = ELMRegressor(32).partial_fit(X, y).partial_fit(*later)
+    unseen = [sales(seed=2, towns=("Wem",))[0]] * (first == 300)
+    assert_served(serve, model, pd.concat([X, later[0], *unseen]))
+
+
+@pytest.mark.parametrize("init", ["random", "guided"])
+def test_more_categories_than_are_counted(serve, monkeypatch, init):
+    monkeypatch.setattr("daskelm.features.encoders.categories.MAX_COUNTED", 4200)
+    X, y = sales(12_000)
+    X["user"] = [f"u{row % 7 if row % 2 else row + 7}" for row in range(len(X))]
+    model = ELMRegressor(32, init=init).fit(X, y + 5 * (X.user == "u3"))
     assert_served(serve, model, X)
+    assert model.effect(X, "user").iloc[:, 0].idxmax() == "u3"
 
 
 @pytest.mark.parametrize("n_rows", [60, 600])

@@ -44,6 +44,10 @@ class CategoryTally:
         places = np.searchsorted(self.codes[:-1], codes)
         return np.where(self.codes[places] == codes, self.counts[places], 0)
 
+    @property
+    def looks_like_ids(self) -> bool:
+        return bool(len(self.codes) > max(MAX_INDICATORS, self.counts.sum() / 2))
+
     def commonest(self) -> Floats:
         if len(self.codes) <= MAX_INDICATORS:
             return self.codes
@@ -150,4 +154,12 @@ def _coded_in_onnx(graph: OnnxGraph, categories: str) -> str:
 
 
 def _listed(profile: Profile) -> Mapping[int, CategoryTally]:
-    return {} if profile.is_stream else profile[CategoryCounts].tallies
+    """The columns that get indicators. The others are hashed, which ONNX cannot follow."""
+    tallies = profile[CategoryCounts].tallies
+    if not profile.avoids_hashing:
+        return {} if profile.is_stream else tallies
+    if profile.is_stream:  # what looks like ids so far may yet recur
+        return {column: tally for column, tally in tallies.items() if not tally.looks_like_ids}
+    if len(tallies) == len(profile.columns_of("category")):
+        return tallies
+    return {**CategoryCounts.of(profile.sample, None, profile.kinds).tallies, **tallies}

@@ -40,6 +40,7 @@ class Profile:
     sample: HostArray  # distinct rows, drawn by their hashes
     sample_weight: Floats  # of each row's copies together
     is_stream: bool = False  # these are only the first rows of many
+    avoids_hashing: bool = False  # of categories, even where they are not all known
 
     def __getitem__(self, statistic: type[S]) -> S:
         found: S = self.statistics[statistic]

@@ -116,7 +116,12 @@ def _with_nodes(plan: FitPlan, found: ScanResult, writer: Writer | None) -> Mode
     """A model that has learned no row yet."""
     schema = scanning.completed_schema(plan.schema, found, plan.classes, plan.class_weight)
     profile = scanning.profile_of(found, schema, is_stream=plan.streaming)
-    encoding = Encoding.fit(profile, plan.scaling, is_table=schema.columns.kinds is not None)
+    encoding = Encoding.fit(
+        profile,
+        plan.scaling,
+        is_table=schema.columns.kinds is not None,
+        lists_streams=found.n_rows >= SCALING_ROWS,
+    )
     _require_memory(plan, schema, encoding.n_features)
     layer = _drawn_layer(plan, encoding, found)
     status = np.full(len(layer), Status.ACTIVE, np.uint8)
