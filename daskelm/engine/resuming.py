@@ -131,7 +131,7 @@ class _Checkpointing:
         while not is_over:
             start, n_before = time.monotonic(), len(parts)
             result = self.job.run(until(start + self.seconds))
-            total = self.job.merge(total, result) if total else result
+            total = self.job.merge(total, result, in_place=True) if total else result
             del result
             if self._repays_saving(len(parts) - n_before, time.monotonic() - start):
                 superseded, stale = stale, self._save(total, parts)

@@ -87,7 +87,8 @@ class Border(Totals):
     def __add__(self, other: Self) -> Self:
         return self.combine(other, 1) if self.count else other
 
-    def combine(self, other: Self, sign: int) -> Self:
+    def combine(self, other: Self, sign: int, *, in_place: bool = False) -> Self:
+        """`in_place` reuses this one's matrices for the result, and so spoils it."""
         # Chan, Golub and LeVeque's update; a negative weight undoes it.
         if not other.count:
             return self
@@ -95,7 +96,8 @@ class Border(Totals):
         share = sign * other.weight / weight
         h_gap, t_gap = other.h_mean - self.h_mean, other.t_mean - self.t_mean
         merge, pull = np.add if sign > 0 else np.subtract, self.weight * share
-        hh, ht = merge(self.hh, other.hh), merge(self.ht, other.ht)
+        hh = merge(self.hh, other.hh, out=self.hh if in_place else None)
+        ht = merge(self.ht, other.ht, out=self.ht if in_place else None)
         add_outer(hh, pull * h_gap, h_gap[-hh.shape[1] :])
         add_outer(ht, pull * h_gap, t_gap)
         return type(self)(

@@ -9,7 +9,7 @@ from daskelm.engine.graphs import Chunk
 from daskelm.engine.jobs.sampling import Sample
 from daskelm.features.layer import Layer
 from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
-from daskelm.linalg.summary import Border, merge_folds
+from daskelm.linalg.summary import Border
 from daskelm.linalg.threads import map_ahead, thread_count
 from daskelm.store.items import Item, Writer
 from daskelm.store.segments import HiddenWriter, StoredSegment, hidden_chunks, is_committable
@@ -51,9 +51,11 @@ class Summarise:
             del rows, examples  # or they would last while the next part is read
         return Summarised(kernel.finish(), sample, hidden)
 
-    def merge(self, first: Summarised, second: Summarised) -> Summarised:
+    def merge(self, first: Summarised, second: Summarised, *, in_place: bool = False) -> Summarised:
+        """`in_place` is for a `first` that nothing else holds. It spares a third summary."""
+        pairs = zip(first.folds, second.folds, strict=True)
         return Summarised(
-            merge_folds(first.folds, second.folds),
+            tuple(a.combine(b, 1, in_place=in_place) if a.count else b for a, b in pairs),
             first.sample + second.sample,
             {**first.hidden, **second.hidden},
         )
