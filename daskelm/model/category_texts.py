@@ -5,8 +5,6 @@ A text goes when the last of its rows is forgotten.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -40,7 +38,7 @@ def updated(before: P | None, after: P, source: TextSource, forgotten: AlignedDa
     """The model after an operation, with its vocabulary brought in line."""
     vocabulary, earlier = (before or after).domain.vocabulary, row_counts(before)
     corrections, tallied = vocabulary.corrections, _tallied(after)
-    newly_used = np.setdiff1d(_used_by(after, parked=True), _used_by(before, parked=True))
+    newly_used = _newly_used(before, after)
     if len(uncounted := np.setdiff1d(newly_used, np.r_[tallied.codes, corrections.codes])):
         corrections += source.counts(uncounted)
     if forgotten is not None:
@@ -140,7 +138,17 @@ def _in_buckets(model: Predictor) -> Floats:
 
 
 def _tallied(model: Predictor) -> CategoryTally:
-    return reduce(add, model.domain.tallies, CategoryTally.empty())
+    """Over all the columns. One addition merges the codes that they share."""
+    tallies = (nothing := CategoryTally.empty()), *model.domain.tallies
+    codes, counts = zip(*((tally.codes, tally.counts) for tally in tallies), strict=True)
+    return nothing + CategoryTally(np.concatenate(codes), np.concatenate(counts))
+
+
+def _newly_used(before: Predictor | None, after: Predictor) -> Floats:
+    elms = [model for model in (before, after) if isinstance(model, Model)]
+    if len(elms) == 2 and elms[0].layer.blocks is elms[1].layer.blocks:
+        return np.empty(0)
+    return np.setdiff1d(_used_by(after, parked=True), _used_by(before, parked=True))
 
 
 def _used_by(model: Predictor | None, *, parked: bool) -> Floats:

@@ -36,7 +36,7 @@ from daskelm.model.partitions.choosers import Choosers
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.partitions.plans import CrossValidation
 from daskelm.model.partitions.row_stores import BufferedRows, NoRows, RowStore, StoredRows
-from daskelm.model.partitions.statistics import Statistics, Summaries
+from daskelm.model.partitions.statistics import Statistics, Summaries, target_totals
 from daskelm.model.partitions.subtotals import SHORTEST_RUN, Subtotals
 from daskelm.model.settings import Settings
 from daskelm.store.items import Writer
@@ -195,7 +195,7 @@ class Model:
     @property
     def target_scaling(self) -> tuple[Floats, Floats]:
         """Each target's mean and spread, which is never 0."""
-        folds = self.total.totals()
+        folds = target_totals(self.total)
         shares = np.array([fold.weight for fold in folds]) / sum(fold.weight for fold in folds)
         means = np.array([fold.t_mean for fold in folds])
         within = sum(np.maximum(fold.tt, 0) for fold in folds) / sum(fold.weight for fold in folds)

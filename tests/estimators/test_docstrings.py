@@ -35,7 +35,7 @@ def test_every_parameter_and_result_is_described():
         returns = not (is_property or inspect.isclass(thing) or signature.return_annotation is None)
         if not text or (returns and "\nReturns\n" not in text):
             lacking.append(name)
-    assert not [each for each in lacking if not each.startswith("verify")]
+    assert not lacking
 
 
 @pytest.mark.parametrize("thing", [t for t in PUBLIC if ">>>" in (t.__doc__ or "")], ids=PUBLIC.get)

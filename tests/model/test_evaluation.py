@@ -1,6 +1,7 @@
 """Metrics against scikit-learn's, and explanations against known causes."""
 
 import json
+import shutil
 
 import dask.array as da
 import dask.dataframe as dd
@@ -14,7 +15,7 @@ from sklearn import metrics as sk
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from daskelm import ELMClassifier, ELMRegressor, MLPClassifier, load
-from daskelm.errors import InputError
+from daskelm.errors import DamagedStoreError, InputError
 from tests.helpers import classification, regression
 
 
@@ -76,6 +77,16 @@ def test_a_classifier_s_metrics_in_any_chunking(model, labels, n_rows):
         first = y == labels[0], predicted == labels[0]
         expected[f"precision[{labels[0]}]"] = sk.precision_score(*first, sample_weight=weight)
         assert_metrics(found[column], expected)
+
+
+def test_the_baseline_reads_no_products_of_the_nodes(store):
+    x, y = regression()
+    expected = ELMRegressor(20, cv=3).fit(x, y, store=store).evaluate(x, y)
+    for products in store.glob("statistics/*/hh"):
+        shutil.rmtree(products)
+    with pytest.raises(DamagedStoreError):
+        load(store).set_alpha(1.0)
+    pd.testing.assert_frame_equal(load(store).evaluate(x, y), expected)
 
 
 def test_multilabel_metrics():

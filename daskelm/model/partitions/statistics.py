@@ -193,6 +193,17 @@ class Withheld:
         return Withheld(self.targets)
 
 
+def target_totals(statistics: Statistics) -> Sequence[Totals]:
+    """Each fold's, perhaps without any node, so that a stored HᵀH need not be read."""
+    is_unread = isinstance(statistics, Summaries) and not statistics.is_at_hand
+    if not (is_unread and TOTALS in statistics.items):
+        return statistics.totals()
+    arrays = statistics.items[TOTALS].read_all()
+    n_folds, n_targets = arrays["t_mean"].shape
+    no_nodes = {"h_mean": np.empty(0), "noise": np.empty(0), "ht": np.empty((0, n_targets))}
+    return [Totals(**of_fold(arrays, fold) | no_nodes) for fold in range(n_folds)]
+
+
 def by_fold(folds: Sequence[Totals], names: Mapping[str, tuple[str, ...]] | None = None) -> Arrays:
     return {
         name: (("fold", *dims), np.array([getattr(fold, name) for fold in folds]))
