@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,8 +16,10 @@ import pytest
 
 from daskelm import ELMRegressor, load
 from datasets import synthetic
+from tests.helpers import assert_is_ridge, files_of, regression
 
 pytestmark = pytest.mark.slurm
+SCRIPT = Path(__file__).parents[2] / "examples" / "fit_parts.sbatch"
 
 
 @pytest.fixture
@@ -98,6 +103,38 @@ def test_work_spans_both_nodes_and_outlives_a_killed_job(start, tmp_path, store)
     assert load(store).n_samples_seen_ == 1_000_000
     written = pd.read_parquet(tmp_path / "out.parquet")["prediction"]
     np.testing.assert_allclose(written[-1000:], expected.predict(group["X"][-1000:]), atol=1e-7)
+
+
+def test_an_array_with_a_killed_task_merges_into_the_model_of_all_the_rows(daskelm, monkeypatch):
+    """The steps of docs/job-arrays.md."""
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    x, y = regression(11 * 2000 + 400_000)  # the long file leaves time to kill its task
+    table, edges = pd.DataFrame(x).add_prefix("x"), np.cumsum([0, 2000, 400_000, *[2000] * 10])
+    for index, (start, stop) in enumerate(pairwise(edges)):
+        table.assign(y=y)[start:stop].to_parquet(f"month {index}.parquet")
+    Path("files.txt").write_text("".join(f"month {index}.parquet\n" for index in range(12)))
+    table.assign(y=y)[::100].to_parquet("sample.parquet")
+    options = "--nodes 128 --init random --precision float64 --batch sample"
+    daskelm(f"fit sample.parquet --target y --model model.zarr {options}")
+    submit = f"sbatch --parsable --cpus-per-task=1 --array=1-12 {SCRIPT} model.zarr files.txt parts"
+    merge = "merge model.zarr " + " ".join(f"parts/{task}.zarr" for task in range(1, 13))
+
+    array, nodes = output_of(submit).strip(), set()
+    wait_until(lambda: [*Path("parts").glob("2.zarr/rows/0*")])
+    output_of(f"scancel --signal=KILL --full {array}_2")
+    wait_until(lambda: nodes.update(jobs().values()) or not jobs("all"))
+    assert nodes == {"node1", "node2"}
+    assert "2.zarr" in daskelm(merge, fails=True)
+    finished = files_of("parts/1.zarr")
+    output_of(submit)
+    wait_until(lambda: not jobs("all"))
+    assert files_of("parts/1.zarr") == finished
+
+    daskelm(merge), daskelm(merge), daskelm("drop-batches model.zarr sample")
+    shutil.rmtree("parts")
+    model = load("model.zarr", "r+").add_nodes(8, init="random")
+    assert (len(model.batches_), model.n_samples_seen_) == (12, len(y))
+    assert_is_ridge(model, table, y, tolerance=1e-7)
 
 
 def test_sigterm_leaves_no_job_and_no_key(start, small_fit):
