@@ -117,18 +117,18 @@ def test_an_array_with_a_killed_task_merges_into_the_model_of_all_the_rows(daske
     options = "--nodes 128 --init random --precision float64 --batch sample"
     daskelm(f"fit sample.parquet --target y --model model.zarr {options}")
     submit = f"sbatch --parsable --cpus-per-task=1 --array=1-12 {SCRIPT} model.zarr files.txt parts"
-    merge = "merge model.zarr " + " ".join(f"parts/{task}.zarr" for task in range(1, 13))
+    merge = "merge model.zarr parts/*.zarr"
 
     array, nodes = output_of(submit).strip(), set()
-    wait_until(lambda: [*Path("parts").glob("2.zarr/rows/0*")])
+    wait_until(lambda: [*Path("parts").glob("*month 1.parquet.zarr/rows/0*")])
     output_of(f"scancel --signal=KILL --full {array}_2")
     wait_until(lambda: nodes.update(jobs().values()) or not jobs("all"))
     assert nodes == {"node1", "node2"}
-    assert "2.zarr" in daskelm(merge, fails=True)
-    finished = files_of("parts/1.zarr")
+    assert "month 1.parquet" in daskelm(merge, fails=True)
+    finished = files_of("parts/part-month 0.parquet.zarr")
     output_of(submit)
     wait_until(lambda: not jobs("all"))
-    assert files_of("parts/1.zarr") == finished
+    assert files_of("parts/part-month 0.parquet.zarr") == finished != {}
 
     daskelm(merge), daskelm(merge), daskelm("drop-batches model.zarr sample")
     shutil.rmtree("parts")

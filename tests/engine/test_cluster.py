@@ -6,7 +6,9 @@ import signal
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 import zarr
@@ -19,6 +21,7 @@ from daskelm.cli.running.clusters import running_on
 from daskelm.data.containers import chunking
 from daskelm.engine import graphs
 from daskelm.errors import InputError
+from tests.engine.test_writing import FORMATS, read_back
 from tests.helpers import assert_is_ridge, classification, kinds_read, regression, shop, write_group
 
 
@@ -79,6 +82,33 @@ def test_the_client_reads_no_rows(client, daskelm, store):
     assert "rows" not in kinds
     assert "600 predictions" in daskelm(f"predict {store} data.parquet -o out.csv {where}")
     assert_is_ridge(load(store), x, y)
+
+
+def test_persisted_and_shuffled_rows_on_a_cluster(client):
+    x, y = regression()
+    rows = da.from_array(np.c_[x, y], (100, -1)).persist() + 0
+    assert_is_ridge(ELMRegressor(10).fit(rows[:, :-1], rows[:, -1]), x, y)
+    table = pd.DataFrame(np.c_[x, y]).add_prefix("x")
+    for n_partitions in 1, 4:
+        lazy = dd.from_pandas(table, 3).shuffle("x0", npartitions=n_partitions)
+        model = ELMRegressor(10).fit(lazy.drop(columns="x6"), lazy.x6)
+        assert_is_ridge(model, table.drop(columns="x6"), y)
+
+
+@FORMATS
+def test_on_a_cluster_no_prediction_reaches_the_client(client, tmp_path, suffix, monkeypatch):
+    (x, y), path = regression(200_000), tmp_path / f"a.{suffix}"
+    model, received, gather = ELMRegressor(10).fit(x[:500], y[:500]), [], client._gather_remote
+
+    async def counted(*arguments):
+        received.append(len(pickle.dumps(reply := await gather(*arguments))))
+        return reply
+
+    monkeypatch.setattr(client, "_gather_remote", counted)
+    monkeypatch.chdir(tmp_path)  # which the workers do not follow
+    model.predict_to(dd.from_array(x, 70_000), path.name)
+    assert 0 < sum(received) < 0.05 * y.nbytes
+    np.testing.assert_allclose(read_back(path)["prediction"], model.predict(x))
 
 
 def test_a_local_cluster_adapts_and_listens_on_loopback_only():

@@ -5,14 +5,12 @@ from collections import Counter
 
 import dask
 import dask.array as da
-import dask.dataframe as dd
 import numpy as np
-import pandas as pd
 import pytest
 
 from daskelm import ELMRegressor
 from daskelm.data.containers import chunking
-from tests.helpers import assert_is_ridge, regression
+from tests.helpers import regression
 
 X, Y = regression(1200)
 BOTH = np.c_[X, Y]
@@ -57,13 +55,3 @@ def test_a_thread_holds_a_chunk_or_two():
     rows = da.from_array(np.tile(X, (5, 1)), (100, -1)).map_blocks(watched, meta=X[:0])
     ELMRegressor(10).fit(X, Y).score(rows, np.tile(Y, 5))
     assert max(most) <= 6
-
-
-def test_persisted_and_shuffled_rows_on_a_cluster(client):
-    rows = da.from_array(BOTH, (100, -1)).persist() + 0
-    assert_is_ridge(ELMRegressor(10).fit(rows[:, :-1], rows[:, -1]), X, Y)
-    table = pd.DataFrame(BOTH).add_prefix("x")
-    for n_partitions in 1, 4:
-        lazy = dd.from_pandas(table, 3).shuffle("x0", npartitions=n_partitions)
-        model = ELMRegressor(10).fit(lazy.drop(columns="x6"), lazy.x6)
-        assert_is_ridge(model, table.drop(columns="x6"), Y)

@@ -1,7 +1,6 @@
 """predict_to writes what predict gives, from every container and in every format."""
 
 import os
-import pickle
 
 import dask.array as da
 import dask.dataframe as dd
@@ -14,7 +13,7 @@ import xarray as xr
 from daskelm import ELMClassifier, ELMRegressor
 from daskelm.engine import writing
 from daskelm.errors import InputError, StoreError
-from tests.helpers import classification, files_of, regression
+from tests.helpers import classification, files_of
 
 X, LABELS = classification(300)
 TABLE = pd.DataFrame(X).add_prefix("x")
@@ -38,7 +37,7 @@ def unsized(x):
     return rows[rows[:, 0] < np.inf]
 
 
-@FORMATS
+@pytest.mark.parametrize("suffix", ["parquet", "nc"])  # which goes through Zarr
 @pytest.mark.parametrize(
     "container",
     [
@@ -51,7 +50,7 @@ def unsized(x):
     ],
     ids=["pandas", "numpy", "dask", "unsized", "dask frame", "polars"],
 )
-def test_every_container_to_every_format(tmp_path, container, suffix):
+def test_every_container_as_a_table_and_as_arrays(tmp_path, container, suffix):
     model, path = ELMClassifier(10).fit(X, LABELS), tmp_path / f"a.{suffix}"
     assert model.predict_to(container(TABLE), path, proba=True) == 300
     written, columns = read_back(path), [f"probability_{name}" for name in model.classes_]
@@ -131,22 +130,6 @@ def test_a_failure_leaves_the_earlier_result(tmp_path, suffix):
     with pytest.raises(InputError, match="NaN"):
         model.predict_to(unsized(np.r_[X, [[0, *[np.nan] * 5]]]), path, overwrite=True)
     assert (files_of(tmp_path), os.listdir(tmp_path)) == (before, [path.name])
-
-
-@FORMATS
-def test_on_a_cluster_no_prediction_reaches_the_client(client, tmp_path, suffix, monkeypatch):
-    (x, y), path = regression(200_000), tmp_path / f"a.{suffix}"
-    model, received, gather = ELMRegressor(10).fit(x[:500], y[:500]), [], client._gather_remote
-
-    async def counted(*arguments):
-        received.append(len(pickle.dumps(reply := await gather(*arguments))))
-        return reply
-
-    monkeypatch.setattr(client, "_gather_remote", counted)
-    monkeypatch.chdir(tmp_path)  # which the workers do not follow
-    model.predict_to(dd.from_array(x, 70_000), path.name)
-    assert 0 < sum(received) < 0.05 * y.nbytes
-    np.testing.assert_allclose(read_back(path)["prediction"], model.predict(x))
 
 
 def test_a_worker_that_lacks_the_disk_says_so(tmp_path):
