@@ -25,12 +25,12 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in the order of the input."""
     from daskelm.cli.arguments import open_for_prediction
-    from daskelm.data.filesystems import file_system
     from daskelm.data.readers.listing import find_files
     from daskelm.handles.families import open_handle
 
     handle = open_handle(model, device=device)
-    if Path(file_system(output)[1]).resolve() in {Path(f.path).resolve() for f in find_files(data)}:
+    place = Path(output.rpartition("://")[2]).expanduser().resolve()
+    if place in {Path(file.path).resolve() for file in find_files(data)}:
         raise InputError(f"{output} is part of the input, so it is never overwritten.")
     rows = open_for_prediction(handle, data, reading, ids)
     n_rows = handle.predict_to(

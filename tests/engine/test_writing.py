@@ -141,3 +141,10 @@ def test_a_worker_that_lacks_the_disk_says_so(tmp_path):
     rows = da.from_array(X).map_blocks(unmount, meta=X[:0])
     with pytest.raises(StoreError, match="shared disk or S3"):
         ELMRegressor(10).fit(X, X[:, 0]).predict_to(rows, tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("output", ["a.txt", "unknown://a.csv"])
+def test_an_output_of_another_kind_is_refused(daskelm, output):
+    ELMRegressor(10).fit(TABLE, X[:, 0]).save("m")
+    TABLE.to_parquet("rows.parquet")
+    assert "or an s3:// URL" in daskelm(f"predict m rows.parquet -o {output}", fails=True)

@@ -39,7 +39,7 @@ def test_zarr_and_xarray_can_read_a_store(store):
     np.testing.assert_array_equal(joined("x"), x)
     np.testing.assert_allclose(joined("h").T, model.hidden(x), atol=1e-5)
     np.testing.assert_array_equal(joined("hh"), model.statistics_.hh)
-    (nodes,) = (store / "nodes").glob("0*")
+    (nodes,) = (path.parent for path in store.glob("nodes/0*/weights"))
     assert dict(xr.open_zarr(nodes, consolidated=False).weights.sizes) == {"node": 20, "feature": 6}
 
 

@@ -47,15 +47,16 @@ def publishing(
 ) -> Iterator[str]:
     """Like `replacing`, but on S3 too. The draft's folder may be used for work in progress."""
     require_no_secret(url := os.fspath(output).rstrip("/"))
-    if "://" not in url:
-        with replacing(Path(url), suffixes, overwrite=overwrite) as draft:
-            yield draft.as_posix()
-        return
-    parent, _, name = url.rpartition("/")
-    if not (url.startswith(("s3://", "s3a://")) and name.lower().endswith(tuple(suffixes))):
+    (parent, _, name), is_local = url.rpartition("/"), "://" not in url
+    is_known = is_local or url.startswith(("s3://", "s3a://"))
+    if not (is_known and name.lower().endswith(tuple(suffixes))):
         raise InputError(
             f"Cannot write {url}: give a path or an s3:// URL that ends in {', '.join(suffixes)}."
         )
+    if is_local:
+        with replacing(Path(url), suffixes, overwrite=overwrite) as draft:
+            yield draft.as_posix()
+        return
     _require_free(url, overwrite)
     system, path = file_system(url)
     scratch = f"{parent}/{_scratch_name(name)}"
