@@ -241,7 +241,7 @@ def against_random(options):
     for name, (x, y), test in (*small, *generated_problems()):
         y = y if name == "satimage" else y.astype(float)
         model, random = fit_elm(x, y), daskelm(x, y, init="random")
-        kinds = model.nodes_by_kind_
+        kinds = model.info()["kinds"]
         row(name, error(predictor(model), *test) / error(random, *test), kinds)
 
 
@@ -260,15 +260,18 @@ def validation(options):
 
     def ratio(model, x, y):
         outputs = np.asarray(model.hidden(x)) @ model.output_weights_.T + model.intercept_
-        targets = y.to_numpy()[:, None] == model.classes_ if is_classes(y) else y.to_numpy()
-        return model.cross_validate()["rmse"].mean() / np.sqrt(np.mean((outputs - targets) ** 2))
+        targets = y.to_numpy()
+        if is_classes(y):  # whose output weights are for -1 and 1
+            outputs = (outputs.reshape(len(y), -1) + 1) / 2
+            targets = targets[:, None] == model.classes_[-outputs.shape[1] :]
+        return model.info()["validation_rmse"] / np.sqrt(np.mean((outputs - targets) ** 2))
 
     header("table", "as fitted", "after pruning to a quarter")
     ratios = []
     for name in options.tables:
         training, test = large_tables.split(*large_tables.read(options.data, name))
         model = fit_elm(*training)
-        ratios.append([ratio(model, *test), ratio(model.prune(model.n_hidden_ // 4), *test)])
+        ratios.append([ratio(model, *test), ratio(model.prune(len(model.node_ids_) // 4), *test)])
         row(name, *ratios[-1])
     row("geometric mean", *gmean(ratios))
 

@@ -105,7 +105,7 @@ class ELM(Handle):
     n_hidden: int = 1024
     _: KW_ONLY
     activation: str | None = None
-    init: Init = "random"
+    init: Init = "auto"
     weight_scale: float | None = None
     direct_links: bool = False
     n_thresholds: int = 3

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.data.identity import Keys
+from daskelm.data.identity import Keys, salted
 from daskelm.data.schema import Schema
 from daskelm.engine.jobs.sampling import Sample
 from daskelm.features.network import Network
 from daskelm.features.probabilities import ProbabilityLink, straight_slopes
 from daskelm.features.uncertainty import held_out_outputs
+from daskelm.linalg.kernel import Examples
 from daskelm.linalg.validation import Splits
 
 _FEWEST_ROWS = 200
@@ -51,4 +52,13 @@ class Calibration:
         rows = self.sample.rows
         assert rows is not None
         batch = replace(schema.examples(replace(rows, fold=None)), fold=rows.fold)
+        if splits.evidence.n_independent < splits.total.count:
+            batch = _without_copies(batch, rows.identities())
         return ProbabilityLink.fit(*held_out_outputs(network, alpha, splits, batch))
+
+
+def _without_copies(examples: Examples, keys: Keys) -> Examples:
+    """Each row once, with the weight of all its copies, so that they are left out together."""
+    keys = keys if examples.fold is None else salted(keys, examples.fold)
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    return replace(examples[first], weight=np.bincount(places, examples.weight).astype(np.float64))

@@ -125,10 +125,10 @@ def test_width_is_bounded_and_common_categories_still_count(n_rows):
 def test_a_stream_learns_the_categories_of_later_batches():
     x, y = shop(3000)
     order = np.argsort(x.town.fillna("").to_numpy(), kind="stable")
-    model = ELMRegressor(200)
+    model = ELMRegressor(200, init="random")
     for rows in np.split(order, [2, 500, 1500]):
         model.partial_fit(x.iloc[rows], y.iloc[rows])
-    assert model.score(x, y) > ELMRegressor(200).fit(x, y).score(x, y) - 0.02
+    assert model.score(x, y) > ELMRegressor(200, init="random").fit(x, y).score(x, y) - 0.02
 
 
 def test_numbers_with_odd_cells_do_not_become_categories():

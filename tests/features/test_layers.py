@@ -176,7 +176,9 @@ def test_guided_nodes_beat_random_ones():
     y = np.sin(3 * x[:, 0]) + (x[:, 1] > 0.5) + x[:, 2] * x[:, 3]
     errors = [
         rmse(
-            ELMRegressor(64).fit(x[:6000], y[:6000]).grow(400, x[:6000], y[:6000], init=init),
+            ELMRegressor(64, init="random")
+            .fit(x[:6000], y[:6000])
+            .grow(400, x[:6000], y[:6000], init=init),
             x[6000:],
             y[6000:],
         )

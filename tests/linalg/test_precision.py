@@ -4,6 +4,7 @@ import logging
 import os
 import subprocess
 import sys
+from functools import partial
 
 import dask.array as da
 import numpy as np
@@ -16,6 +17,7 @@ from daskelm.linalg.backends import cpu
 from daskelm.model import precision
 from tests.helpers import regression, rmse
 
+classic = partial(ELMRegressor, init="random")  # guided nodes are exact, and need no guard
 N_TEST = 5000
 
 
@@ -37,7 +39,7 @@ def problem(kind, n_rows=25_000):
 
 def assert_costs_no_accuracy(model, x, y, test, weight=None):
     scaling = model._model.encoding.scaling
-    exact = ELMRegressor(len(model.node_ids_), activation=model.activation, precision="float64")
+    exact = classic(len(model.node_ids_), activation=model.activation, precision="float64")
     with pytest.MonkeyPatch.context() as patch:  # the same hidden layer, whatever rows are left
         patch.setattr(type(scaling), "fit", lambda _: scaling)
         exact.fit(x, y, weight)
@@ -50,7 +52,7 @@ def assert_costs_no_accuracy(model, x, y, test, weight=None):
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu"])
 def test_auto_costs_no_accuracy(kind, activation):
     (x, y), test = problem(kind)
-    model = ELMRegressor(256, activation=activation).fit(da.from_array(x, (3000, -1)), y)
+    model = classic(256, activation=activation).fit(da.from_array(x, (3000, -1)), y)
     assert_costs_no_accuracy(model, x, y, test)
     if kind == "sinc":
         assert model.precision_ == "float64"
@@ -62,27 +64,27 @@ def test_auto_costs_no_accuracy(kind, activation):
 def test_auto_costs_no_accuracy_with_weights(spread):
     (x, y), test = problem("plain")
     weight = np.random.default_rng(0).lognormal(0, spread, len(x))
-    assert_costs_no_accuracy(ELMRegressor(256).fit(x, y, weight), x, y, test, weight)
+    assert_costs_no_accuracy(classic(256).fit(x, y, weight), x, y, test, weight)
 
 
 def test_the_guard_overrules_a_wrong_pilot_and_says_so(monkeypatch, caplog):
     monkeypatch.setattr(precision, "attempts", lambda *_: ["int8", "float32", "float64"])
     (x, y), test = problem("sinc")
     with caplog.at_level(logging.INFO, "daskelm"):
-        model = ELMRegressor(256).fit(x, y)
+        model = classic(256).fit(x, y)
     assert [entry["operation"] for entry in model.history_] == ["extra pass", "extra pass", "fit"]
     assert "again in float64" in caplog.text
     assert {record.levelname for record in caplog.records} == {"INFO"}  # Jupyter paints worse red
     assert_costs_no_accuracy(model, x, y, test)
     monkeypatch.undo()
-    forced = ELMRegressor(256, alpha=1e-7, precision="int8").fit(x, y)
+    forced = classic(256, alpha=1e-7, precision="int8").fit(x, y)
     assert rmse(forced, *test) > 1.1 * rmse(model.set_alpha(1e-7), *test)
 
 
 @pytest.mark.parametrize("keep", ["inputs", "hidden", None])
 def test_growth_that_spoils_the_conditioning_raises_the_precision(store, keep):
     (x, y), test = regression(80_000, 4), regression(N_TEST, 4, seed=1)
-    model = ELMRegressor(80).fit(x, y, **({"store": store, "keep": keep} if keep else {}))
+    model = classic(80).fit(x, y, **({"store": store, "keep": keep} if keep else {}))
     before = model.precision_
     model.add_nodes(500, *(() if keep else (x, y)))
     assert before != "float64" == model.precision_
@@ -92,7 +94,7 @@ def test_growth_that_spoils_the_conditioning_raises_the_precision(store, keep):
 @pytest.mark.parametrize("keep", ["inputs", "hidden", None])
 def test_forgetting_99_percent_costs_no_accuracy(store, keep):
     (x, y), test = problem("plain", N_TEST + 200_000)
-    model = ELMRegressor(192).fit(x, y, **({"store": store, "keep": keep} if keep else {}))
+    model = classic(192).fit(x, y, **({"store": store, "keep": keep} if keep else {}))
     if not keep and model.precision_ != "int8":
         pytest.skip("only int8 can be subtracted exactly")
     for rows in np.array_split(np.arange(2000, len(x)), 3):
@@ -102,7 +104,7 @@ def test_forgetting_99_percent_costs_no_accuracy(store, keep):
 
 def test_an_unsafe_update_without_rows_is_refused():
     (x, y), test = problem("plain")
-    model = ELMRegressor(256).fit(x, y)
+    model = classic(256).fit(x, y)
     with pytest.raises(PrecisionError, match='precision="float64"'):
         model.forget(x[200:], y[200:])
     assert_costs_no_accuracy(model, x, y, test)
@@ -110,7 +112,7 @@ def test_an_unsafe_update_without_rows_is_refused():
 
 def test_updates_in_mixed_arithmetics_cost_no_accuracy():
     (x, y), test = problem("plain", 45_000)
-    model = ELMRegressor(256).fit(x[:30_000], y[:30_000]).partial_fit(x[30_000:], y[30_000:])
+    model = classic(256).fit(x[:30_000], y[:30_000]).partial_fit(x[30_000:], y[30_000:])
     x_left, y_left = x[10_000:-5000], y[10_000:-5000]
     model.forget(x[:10_000], y[:10_000]).forget(x[-5000:], y[-5000:])
     assert_costs_no_accuracy(model, x_left, y_left, test)
@@ -127,7 +129,7 @@ def test_level_products_neither_saturate_nor_overflow():
 def test_saturated_nodes_over_more_rows_than_int32_could_sum():
     x = np.where(np.arange(600_000) % 3, 1e4, -1e4)[:, None]
     y = x[:, 0] / 1e4
-    models = (ELMRegressor(8, precision=p, scaling=None, alpha=1.0) for p in ("int8", "float64"))
+    models = (classic(8, precision=p, scaling=None, alpha=1.0) for p in ("int8", "float64"))
     levels, exact = (model.fit(x, y).statistics_ for model in models)
     np.testing.assert_allclose(levels.hh, exact.hh, rtol=1e-10)
     np.testing.assert_allclose(levels.ht, exact.ht, rtol=1e-6)
@@ -136,9 +138,9 @@ def test_saturated_nodes_over_more_rows_than_int32_could_sum():
 def test_int8_is_not_used_where_it_is_inexact(monkeypatch):
     monkeypatch.setattr(cpu, "_levels_are_exact", lambda: False)
     rows, _ = problem("plain")
-    assert ELMRegressor(256).fit(*rows).precision_ == "float32"
+    assert classic(256).fit(*rows).precision_ == "float32"
     with pytest.raises(DeviceError, match="not exact"):
-        ELMRegressor(256, precision="int8").fit(*rows)
+        classic(256, precision="int8").fit(*rows)
 
 
 def test_onnx_runtime_leaves_no_usage_data(tmp_path):

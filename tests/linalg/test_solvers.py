@@ -102,7 +102,7 @@ def test_a_blocked_model_is_the_ridge_through_node_updates(small_blocks, store, 
 @pytest.mark.parametrize(("n_features", "noise"), [(2, 0.01), (8, 0.3), (30, 1.0), (8, 30.0)])
 def test_the_blocked_solver_finds_the_automatic_ridge(small_blocks, store, n_features, noise):
     x, y = regression(1000, n_features, noise=noise)
-    blocked, whole = ELMRegressor(200, solver="blocked"), ELMRegressor(200).fit(x, y)
+    blocked, whole = ELMRegressor(200, solver="blocked"), ELMRegressor(200, init="random").fit(x, y)
     assert 0.5 < blocked.fit(x, y, store=store).alpha_ / whole.alpha_ < 2
     assert_is_ridge(blocked, x, y, tolerance=1e-5)
 
@@ -110,7 +110,7 @@ def test_the_blocked_solver_finds_the_automatic_ridge(small_blocks, store, n_fea
 @pytest.mark.parametrize("precision", ["auto", "int8"])
 def test_a_blocked_classifier_on_a_cluster(small_blocks, client, store, precision):
     x, y = classification(3000)
-    options = {"alpha": 1.0, "class_weight": "balanced", "precision": precision}
+    options = {"alpha": 1.0, "class_weight": "balanced", "precision": precision, "init": "random"}
     model = ELMClassifier(70, solver="blocked", **options).fit(x, y, store=store)
     whole = ELMClassifier(70, **options).fit(x, y)
     np.testing.assert_allclose(model.decision_function(x), whole.decision_function(x), atol=1e-3)

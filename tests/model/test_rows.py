@@ -138,11 +138,15 @@ def test_correcting_a_huge_outlier_leaves_no_trace(store, precision):
     typo = y.copy()
     typo[3] = 1e13
     change = {"old": (x[3:4], typo[3:4]), "new": (x[3:4], y[3:4])}
-    model = ELMRegressor(200, precision=precision).fit(x, typo, store=store).correct(**change)
-    clean = ELMRegressor(200, precision=precision).fit(x, y)
+    model = (
+        ELMRegressor(200, init="random", precision=precision)
+        .fit(x, typo, store=store)
+        .correct(**change)
+    )
+    clean = ELMRegressor(200, init="random", precision=precision).fit(x, y)
     np.testing.assert_allclose(model.predict(x), clean.predict(x), atol=1e-3)
     with pytest.raises(PrecisionError):
-        ELMRegressor(200, precision=precision).fit(x, typo).correct(**change)
+        ELMRegressor(200, init="random", precision=precision).fit(x, typo).correct(**change)
 
 
 def test_a_tiny_first_batch_does_not_fix_the_scaling():
@@ -161,13 +165,13 @@ def test_a_constant_column_that_starts_to_vary(store, start):
     x, y = regression(2000)
     x[:1000, 0] = 5
     y += np.sin(x[:, 0])
-    model = ELMRegressor(80)
+    model = ELMRegressor(80, init="random")
     if start == "stream":
         model.partial_fit(x[:1000], y[:1000])
     else:
         model.fit(x[:1000], y[:1000], store=store if start == "store" else None)
     assert_is_ridge(model.partial_fit(x[1000:], y[1000:]), x, y)
-    assert model.score(x, y) > ELMRegressor(80).fit(x, y).score(x, y) - 0.02
+    assert model.score(x, y) > ELMRegressor(80, init="random").fit(x, y).score(x, y) - 0.02
 
 
 def test_fold_labels_follow_the_rows(store):

@@ -48,7 +48,8 @@ def train_nodes(
     survey, stopping = data[:_SURVEY_ROWS].x, data[:n_stopping]
     # The more often it sees each row, the more a network has to be kept from memorising them.
     decay = 0.06 + 0.005 * n_steps * batch_rows / len(rows)
-    optimiser = Kronecker(layers, survey, n_steps, decay)
+    groups = np.searchsorted(sources, ramps.sources)
+    optimiser = Kronecker(layers, survey, groups, n_steps=n_steps, decay=decay)
     steps = _batches(n_stopping, len(data), batch_rows, n_steps, random)
     batches: Iterator[Examples] = (data[some] for some in steps)
     if effort.dropout:
@@ -57,8 +58,8 @@ def train_nodes(
     for step, _ in enumerate(descend(layers, batches, optimiser), 1):
         if (n_steps - step) % -(-n_steps // _CHECKPOINTS):
             continue
-        errors = layers.values(stopping.x)[-1] - stopping.targets
-        if (error := (stopping.weight @ errors**2).sum()) < least:
+        squares = ((layers.values(stopping.x)[-1] - stopping.targets) ** 2).sum(axis=1)
+        if (error := np.average(squares, weights=stopping.weight)) < least:
             best, least = replace(layers, parameters=tuple(map(np.copy, layers.parameters))), error
     return _frozen(best, survey, data, inputs)
 

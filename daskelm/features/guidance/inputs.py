@@ -7,6 +7,7 @@ import numpy as np
 
 from daskelm.features.encoders.categories import CategoryIndicators
 from daskelm.features.encoders.gaps import GapIndicators
+from daskelm.features.encoders.longitudes import LongitudeCircle
 from daskelm.features.encoders.lookups import Grouping
 from daskelm.features.encoders.numbers import CentredNumbers
 from daskelm.features.encoders.phases import DatePhases
@@ -20,7 +21,7 @@ from daskelm.linalg.threads import map_in_threads
 MOST_COLUMNS = 1024  # of wider rows, those most correlated with the targets are used
 _MOST_INDICATORS = 8  # of one column
 _LEAST_INDICATED_SHARE = 0.002
-_UNITS = {"number": (), "category": ("category",), "date": ("day", "hour")}
+_UNITS = {"category": ("category",), "date": ("day", "hour")}
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,21 @@ class GuideInputs:
         columns = _useful_columns(rows)
         x = by_columns(rows.x, columns)
         kinds = np.array(rows.kinds or ["number"] * rows.x.shape[1])[columns]
-        numeric = np.flatnonzero(kinds != "category")
+        numeric = np.flatnonzero(np.isin(kinds, ["number", "date"]))
 
         def group(pair: tuple[int, str]) -> Grouped:
             grouping = Grouping.fit(x, *pair, rows.copies)
             return Grouped(grouping, grouping.groups(x))
 
-        grouped = map_in_threads(group, [(c, u) for c, k in enumerate(kinds) for u in _UNITS[k]])
+        pairs = [(c, unit) for c, kind in enumerate(kinds) for unit in _UNITS.get(kind, ())]
+        grouped = map_in_threads(group, pairs)
         numbers = CentredNumbers.fit(x, numeric)
         plain = (
             numbers,
             GapIndicators(numeric[np.isnan(x.min(axis=0))[numeric]]),
             DatePhases.fit(x, np.flatnonzero(kinds == "date")),
             _indicators(grouped),
+            LongitudeCircle.of(x, np.flatnonzero(kinds == "longitude")),
         )
         lookups, looked_up = target_statistics(rows, grouped)
         encoders = tuple(encoder for encoder in plain if encoder.n_features)
@@ -83,7 +86,7 @@ def _useful_columns(rows: GuideRows) -> Integers:
         return np.arange(rows.x.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
         scores = correlations(rows.x, rows.centred_targets)
-    scores[[place for place, kind in enumerate(rows.kinds or ()) if kind != "number"]] = np.inf
+    scores[np.flatnonzero(np.isin(rows.kinds or [""], ["category", "date", "longitude"]))] = np.inf
     return np.sort(np.argsort(-scores, kind="stable")[:MOST_COLUMNS])
 
 

@@ -9,7 +9,8 @@ from daskelm.features.encoders.encoder import Kinds
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 
 _MOST_DIRECTIONS = 12
-_COVARIANCE_ROWS = 16_384
+_SURVEY_ROWS = 16_384
+_FENCE = 10  # times the range of nearly all the values
 MOST_TARGETS = 64
 
 
@@ -48,7 +49,8 @@ class GuideRows:
         """(target, row), in float32. Numbers are standardised, so that each target counts."""
         targets = self.targets.T
         if self.link == "identity":
-            targets = targets - targets[:, :1]
+            targets = _within_fences(targets)
+            targets -= targets[:, :1].copy()
             targets = targets / np.maximum(np.abs(targets).max(axis=1, keepdims=True), 1e-300)
             targets -= targets.mean(axis=1, keepdims=True)
             targets /= np.maximum(targets.std(axis=1, keepdims=True), 1e-30)
@@ -66,7 +68,7 @@ class GuideRows:
         centred = sketched(self._centred().T).T.astype(np.float32, copy=False)
         if len(centred) == 1:
             return centred
-        head = centred[:, :_COVARIANCE_ROWS].astype(np.float64)
+        head = centred[:, :_SURVEY_ROWS].astype(np.float64)
         variances, axes = np.linalg.eigh(head @ head.T)
         axes = axes[:, variances >= 1e-6 * variances[-1]][:, ::-1][:, :count]
         directions: HostArray = axes.T.astype(np.float32) @ centred
@@ -76,3 +78,10 @@ class GuideRows:
         means = self.scaled_targets @ self.tempered_weight / len(self)
         centred: HostArray = self.scaled_targets - means[:, None]
         return centred
+
+
+def _within_fences(targets: Floats) -> Floats:
+    """A typing error in one (target, row) cell must not take all the nodes' attention."""
+    low, high = np.quantile(targets[:, :_SURVEY_ROWS], [0.002, 0.998], axis=1, keepdims=True)
+    reach = np.where(high > low, _FENCE * (high - low), np.inf)
+    return targets.clip(low - reach, high + reach)

@@ -99,7 +99,8 @@ class RuleNodes:
         while (ancestors != ROOT).any():  # each round doubles the generations that are checked
             above = graph("Or", graph("Gather", inside, ancestors), (ancestors == ROOT)[:, None])
             inside, ancestors = graph("And", inside, above), np.append(ancestors, ROOT)[ancestors]
-        values = graph("Where", inside, graph("Where", passed, 1.0, -1.0), 0.0)
+        signs = graph("Sub", graph("Mul", graph.cast(passed, np.float64), 2.0), 1.0)
+        values = graph("Mul", graph.cast(inside, np.float64), signs)
         return graph("Transpose", graph("Gather", values, self.splits))
 
     @cached_property

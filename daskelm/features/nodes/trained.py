@@ -21,7 +21,7 @@ from daskelm.linalg.backends.cpu import CPU
 
 TOP_NODE = 2 * MID_LEVEL
 TOP_INNER = 1023
-_STEP = 1 / 64  # a node spans about 0 to 3, which weighs it against the rules in the ridge
+_STEP = 1 / 128  # a node spans 0 to 1.4, which weighs it against the rules in the ridge
 
 
 @storable("exact-layer", weights=("unit", "input"), biases=("unit",))

@@ -59,9 +59,12 @@ class Kronecker:
     _INPUT_DAMPING, _DELTA_DAMPING = 0.3, 2.0
     _REFRESH_STEPS = 15
 
-    def __init__(self, layers: Layers, inputs: HostArray, n_steps: int, decay: float) -> None:
-        """`inputs` is a sample of the first layer's, whose covariance never changes."""
+    def __init__(
+        self, layers: Layers, inputs: HostArray, groups: HostArray, *, n_steps: int, decay: float
+    ) -> None:
+        """`inputs` is a sample of the first layer's, and `groups` numbers what each comes from."""
         self._n_steps, self._decay, self._done = n_steps, decay, 0
+        self._groups, self._counts = groups, np.bincount(groups)
         self._means = [np.zeros_like(p) for p in layers.parameters]
         self._squares = [np.zeros_like(p) for p in layers.parameters]
         # Of many inputs, most directions are noise, which should not be amplified.
@@ -83,9 +86,14 @@ class Kronecker:
                 of_inputs, of_deltas = self._inverses[place]
                 g += self._MOMENTUM * mean  # Nesterov's look ahead
                 move = of_inputs @ g @ of_deltas
+                decay: float | HostArray = self._decay
+                if not place:
+                    relevance = self._relevance(p)
+                    move *= np.sqrt(relevance)
+                    decay = self._decay / relevance
                 length = 0.8 * min(p.shape) ** 0.5 * pace * self._RATE
                 move *= length / (float(np.linalg.norm(move)) + 1e-20)
-                p *= 1 - pace * self._RATE * self._decay
+                p *= 1 - pace * self._RATE * decay
                 p -= move
             else:
                 squares = self._squares[place]
@@ -93,6 +101,16 @@ class Kronecker:
                 p -= (
                     pace * self._ADAM_RATE * (1 - self._MOMENTUM) * mean / (np.sqrt(squares) + 1e-8)
                 )
+
+    def _relevance(self, weights: HostArray) -> HostArray:
+        """For each input, the size of its group's weights beside the usual size.
+
+        Small groups learn more slowly and decay faster, so that noise in inputs that do not
+        matter cannot be used to memorise the rows.
+        """
+        squares = np.bincount(self._groups, np.einsum("iu,iu->i", weights, weights)) / self._counts
+        relevance: HostArray = (np.sqrt(squares / squares.mean()) + 0.05).astype(np.float32)
+        return relevance[self._groups, None]
 
     def _refresh(self, signals: Sequence[Signal]) -> None:
         for layer, signal in enumerate(signals):

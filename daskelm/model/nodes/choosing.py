@@ -9,6 +9,7 @@ from daskelm.data.identity import Keys, row_keys
 from daskelm.data.schema import Schema
 from daskelm.data.source import Source
 from daskelm.engine.jobs.sampling import GuideSample
+from daskelm.engine.progress import track
 from daskelm.features.encoding import Encoding
 from daskelm.features.guidance.choice import choose_nodes
 from daskelm.features.guidance.inputs import MOST_COLUMNS
@@ -105,7 +106,8 @@ def guided_blocks(
 ) -> tuple[NodeBlock, ...]:
     """Exactly `count` nodes. Random ones make up for what the rows cannot guide."""
     seed = np.random.SeedSequence([settings.seed, first_id])
-    kinds = choose_nodes(rows, count, seed) if len(rows) >= _FEWEST_CHOOSING else []
+    with track("Choosing nodes"):
+        kinds = choose_nodes(rows, count, seed) if len(rows) >= _FEWEST_CHOOSING else []
     blocks, n_guided = numbered(first_id, *kinds), sum(map(len, kinds))
     if n_guided == count:
         return blocks
@@ -121,7 +123,7 @@ def _guide_rows(choosing: Candidates, schema: Schema, targets: Floats, link: str
         targets, link = sketched(targets), "identity"
     return GuideRows(
         x=examples.x,
-        kinds=schema.columns.kinds,
+        kinds=schema.columns.kinds and schema.columns.roles,
         targets=targets,
         link=link,
         weight=examples.weight,

@@ -19,12 +19,15 @@ from daskelm.features.encoders.categories import (
 )
 from daskelm.features.encoders.moments import Extent
 from daskelm.features.nodes.blocks import numbered
+from daskelm.features.nodes.departures import DepartureNodes
 from daskelm.features.nodes.indicators import IndicatorNodes
+from daskelm.features.nodes.kind import Nodes
 from daskelm.linalg.arrays import Floats, HostArray
 from daskelm.linalg.summary import Folds, Summary
 from daskelm.model import passes
 from daskelm.model.state import Model, Status
 
+_DEPARTURE_NODES = 64  # each time columns begin to vary; fewer after the first few times
 MAX_LATER_CATEGORIES = 256  # of one column
 FEWEST_CATEGORY_ROWS = 5  # a node for fewer would give their targets away
 Category = tuple[int, float]  # a column, and a code
@@ -75,9 +78,21 @@ def awakened(model: Model, sample: Rows | None, extent: Extent) -> Model:
     if sample is None:
         return model
     scaling = model.domain.awakened(model.encoding.scaling, sample.x, extent)
-    return replace(
+    features = np.flatnonzero(model.encoding.scaling.constant & ~scaling.constant)
+    model = replace(
         model, layer=replace(model.layer, encoding=replace(model.encoding, scaling=scaling))
     )
+    if model.settings.init != "guided" or not len(features):
+        return model
+    # Guided nodes are blind to these columns.
+    n_earlier = model.layer.kinds.get(DepartureNodes.label, 0)
+    nodes = DepartureNodes.random(
+        _DEPARTURE_NODES if n_earlier < 4 * _DEPARTURE_NODES else _DEPARTURE_NODES // 16,
+        features,
+        n_features=model.encoding.n_features,
+        random=np.random.default_rng([model.settings.seed, model.next_id]),
+    )
+    return _with_silent_nodes(model, nodes, Status.ACTIVE)
 
 
 def covering(model: Model, extent: Extent, counts: CategoryCounts) -> Model:
@@ -115,7 +130,12 @@ def with_indicators(model: Model, categories: list[Category]) -> Model:
         return model
     columns, codes = zip(*categories, strict=True)
     nodes = IndicatorNodes(CategoryIndicators(np.array(columns), np.array(codes)))
-    model = model.with_nodes(numbered(model.next_id, nodes), Status.WAITING)
+    return _with_silent_nodes(model, nodes, Status.WAITING)
+
+
+def _with_silent_nodes(model: Model, nodes: Nodes, status: Status) -> Model:
+    """They are 0 on every row so far."""
+    model = model.with_nodes(numbered(model.next_id, nodes), status)
     passes.effort_for(model)
     padded = (
         p.extended(tuple(fold.padded(len(model.layer)) for fold in p.statistics.folds()))

@@ -141,7 +141,7 @@ def test_several_targets_are_written_as_their_own_variables(daskelm, climate_yea
         np.testing.assert_allclose(written[name], predicted.sel(target=name))
 
 
-@pytest.mark.parametrize("init", ["random"])
+@pytest.mark.parametrize("init", ["random", "guided"])
 def test_longitude_is_periodic_in_either_convention(init, climate_year):
     data = climate_year(2000)
     model = ELMRegressor(30, init=init).fit(*read(data, "tos", "wind,lon,time.month"))
