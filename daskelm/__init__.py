@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from daskelm.estimators.classifiers import MLPClassifier as MLPClassifier
     from daskelm.estimators.loading import load as load
     from daskelm.estimators.regressors import ELMRegressor as ELMRegressor
+    from daskelm.estimators.regressors import ESNRegressor as ESNRegressor
     from daskelm.estimators.regressors import MLPRegressor as MLPRegressor
     from daskelm.handles.verifying import verify as verify
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ELMClassifier": "estimators.classifiers",
     "ELMRegressor": "estimators.regressors",
+    "ESNRegressor": "estimators.regressors",
     "MLPClassifier": "estimators.classifiers",
     "MLPRegressor": "estimators.regressors",
     "ReadingOptions": "data.reading",

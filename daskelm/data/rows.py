@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from daskelm.data.identity import row_keys
 from daskelm.errors import InputError
+from daskelm.features.reservoirs.steps import Steps
 from daskelm.linalg.arrays import Floats, HostArray, Integers, Mask
 from daskelm.linalg.sparse import SparseRows, concatenate
 
@@ -23,6 +24,7 @@ class Rows:
     fold: HostArray | None = None  # labels, as the user gave them
     key: NDArray[np.uint64] | None = None
     batch: HostArray | None = None  # labels, as the user gave them
+    steps: Steps | None = None  # x again, within its series, for nodes that have a state
     n_skipped: int = 0  # rows that had no target, or were masked
 
     def __len__(self) -> int:
@@ -34,6 +36,10 @@ class Rows:
     def columns(self) -> dict[str, Any]:
         present = ((field.name, getattr(self, field.name)) for field in fields(self)[:-1])
         return {name: column for name, column in present if column is not None}
+
+    def inputs(self) -> Any:
+        """What the nodes are evaluated on."""
+        return self.x if self.steps is None else self.steps.for_one_reader()
 
     def identities(self) -> NDArray[np.uint64]:
         return row_keys(self.x, self.y) if self.key is None else self.key
@@ -50,7 +56,8 @@ class Rows:
         if any(run.weight is not None for run in runs):
             runs = [replace(run, weight=run.weights()) for run in runs]
         columns = [run.columns() for run in runs]
-        return cls(**{name: concatenate([run[name] for run in columns]) for name in columns[0]})
+        joins: dict[str, Any] = {n: Steps.join if n == "steps" else concatenate for n in columns[0]}
+        return cls(**{name: join([run[name] for run in columns]) for name, join in joins.items()})
 
 
 def checked_numbers(

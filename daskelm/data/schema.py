@@ -10,6 +10,7 @@ from daskelm.data import labels
 from daskelm.data.columns import Columns
 from daskelm.data.grids.field import Field
 from daskelm.data.rows import Rows
+from daskelm.data.series.memory_of_series import SeriesMemory
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.linalg.kernel import Examples
@@ -34,6 +35,7 @@ class Schema:
     n_skipped: int = 0  # rows of the first fit
     n_missing: Mapping[str, int] = field(default_factory=dict)  # its empty cells, by column
     target_field: Field | None = None  # of a y that was a DataArray
+    series: SeriesMemory | None = None  # where the rows are steps, for nodes that have a state
 
     @property
     def n_targets(self) -> int:
@@ -95,7 +97,8 @@ class Schema:
             targets = rows.y[:, None] if rows.y.ndim == 1 else rows.y
         else:
             targets = labels.known_positions(rows.y, self.classes, "class")
-        return Examples(rows.x, targets, self.weights(rows.y, rows.weight), self._folds(rows))
+        weights = self.weights(rows.y, rows.weight)
+        return Examples(rows.inputs(), targets, weights, self._folds(rows))
 
     def weights(self, y: HostArray, given: Floats | None) -> Floats | None:
         """Each row's weight, times its class's."""

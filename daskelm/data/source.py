@@ -83,6 +83,7 @@ class AlignedData:
         weight: Any = None,
         fold: Any = None,
         batch: Any = None,
+        series: Any = None,
         share: RowFilter | None = None,
     ) -> "AlignedData":
         """`batch` is one name, or a label for each row."""
@@ -91,6 +92,7 @@ class AlignedData:
         is_labelled = isinstance(batch, list | tuple) or getattr(batch, "shape", ()) != ()
         is_labelled |= hasattr(batch, "collect")  # a lazy query has no shape
         given = {"y": y, "weight": weight, "fold": fold, "batch": batch if is_labelled else None}
+        given |= {"series": series}
         given = {field: data for field, data in given.items() if data is not None}
         given = features.paired(given)
         columns = {field: guarded(array) for field, array in features.beside(given).items()}
@@ -169,7 +171,7 @@ class AlignedData:
             else:
                 pieces[field] = [_slice(array, slice(*ends)) for ends in pairwise(edges)]
         parts = tuple(
-            _ArrayPart(
+            ArrayPart(
                 {field: column[index] for field, column in pieces.items()},
                 length,
                 self.intake,
@@ -196,7 +198,7 @@ _Piece = _Chunk | _Slice
 
 
 @dataclass(frozen=True)
-class _ArrayPart:
+class ArrayPart:
     pieces: dict[str, _Piece]
     n_rows: int | None
     intake: Intake
@@ -206,15 +208,15 @@ class _ArrayPart:
         return tuple(piece.key for piece in self.pieces.values() if isinstance(piece, _Chunk))
 
     def read(self, *chunks: HostArray) -> Rows:
+        return self.intake.rows(self.raw(*chunks))
+
+    def raw(self, *chunks: HostArray) -> dict[str, Any]:
+        """Each field as it was given, with no row checked or left out."""
         given = iter(chunks)
-        return self.intake.rows(
-            {
-                field: next(given)
-                if isinstance(piece, _Chunk)
-                else read_rows(piece.array, piece.rows)
-                for field, piece in self.pieces.items()
-            }
-        )
+        return {
+            field: next(given) if isinstance(piece, _Chunk) else read_rows(piece.array, piece.rows)
+            for field, piece in self.pieces.items()
+        }
 
 
 def _slice(array: Container, rows: slice) -> _Slice:

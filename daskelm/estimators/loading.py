@@ -3,11 +3,11 @@
 from typing import Any, get_args
 
 from daskelm.estimators.classifiers import ELMClassifier, MLPClassifier
-from daskelm.estimators.regressors import ELMRegressor, MLPRegressor
+from daskelm.estimators.regressors import ELMRegressor, ESNRegressor, MLPRegressor
 from daskelm.handles.families import open_as
 from daskelm.handles.types import PathLike
 
-Estimator = ELMRegressor | ELMClassifier | MLPRegressor | MLPClassifier
+Estimator = ELMRegressor | ELMClassifier | ESNRegressor | MLPRegressor | MLPClassifier
 
 
 def load(path: PathLike, mode: str = "r", *, device: str = "cpu") -> Estimator:

@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 
 from daskelm.estimators.docstrings import with_inherited_sections
 from daskelm.handles.elm import ELM
+from daskelm.handles.esn import ESN
 from daskelm.handles.handle import Handle
 from daskelm.handles.mlp import MLP
 from daskelm.handles.types import Data, Result
@@ -70,6 +71,26 @@ class ELMRegressor(ELM, Regressor):
             return super().predict(X)
         results = self.predict_all(X, std=True)
         return results["prediction"], results["std"]
+
+
+@with_inherited_sections
+class ESNRegressor(ESN, Regressor):
+    """An echo-state network: s ← (1 − a)·s + a·tanh(W·s + V·x + b), and ridge regression on s.
+
+    Rows are the steps of one or more series, in the order of time. The readout is scikit-learn's
+    `Ridge` on ``hidden(X)``, without the first `washout_` rows of each series.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from daskelm import ESNRegressor
+    >>> wave = np.sin(np.arange(2010) / 5)
+    >>> model = ESNRegressor(64).fit(wave[:1999, None], wave[1:2000])
+    >>> np.allclose(model.generate(wave[:2000], steps=10), wave[2000:], atol=1e-3)
+    True
+    """
+
+    _defers_solve = True
 
 
 @with_inherited_sections

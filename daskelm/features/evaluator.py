@@ -11,6 +11,7 @@ from daskelm.features.encoding import Encoding
 from daskelm.features.nodes.blocks import NodeBlock
 from daskelm.features.nodes.kind import Levels, Tile
 from daskelm.features.nodes.projections import ProjectionNodes
+from daskelm.features.reservoirs.steps import Steps, StepTile
 from daskelm.linalg.arrays import DeviceArray, HostArray, Precision, hidden_dtype, spans
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.sparse import SparseRows
@@ -70,6 +71,9 @@ class Evaluator:
         return h
 
     def _tile(self, x: HostArray) -> Tile:
+        if isinstance(x, Steps):
+            forms = x.rows, self._encoding, self.dtype, self.backend
+            return StepTile(*forms, steps=x, n_nodes=self.n_nodes)
         return Tile(x, self._encoding, self.dtype, self.backend)
 
     def _in_arithmetic(self, h: DeviceArray, levels: Levels | None) -> DeviceArray:

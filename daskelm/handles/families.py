@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from daskelm.handles import parameters
 from daskelm.handles.elm import ELM
+from daskelm.handles.esn import ESN
 from daskelm.handles.handle import Handle
 from daskelm.handles.mlp import MLP
 from daskelm.handles.types import PathLike
@@ -15,7 +16,7 @@ from daskelm.store.folders import Archive, folder_at
 
 H = TypeVar("H", bound=Handle)
 Learner = ELM | MLP
-FAMILIES: dict[str, type[Learner]] = {each.family: each for each in (ELM, MLP)}
+FAMILIES: dict[str, type[Learner]] = {each.family: each for each in (ELM, ESN, MLP)}
 
 
 def new_handle(kind: str, given: Mapping[str, Any]) -> Learner:

@@ -588,7 +588,7 @@ class Handle:
             y,
             labels=self._classifies,
             weight=sample_weight,
-            fold=folds,
+            **self._row_groups(folds),
             batch=batch,
             share=reader.learned(features.columns),
         )
@@ -599,6 +599,10 @@ class Handle:
             task = "multilabel" if data.y_shape not in ((), (1,)) else "classification"
         names = target_name(y), target_columns(y, features.columns.sample_dims)
         return Schema(task, data.y_shape, features.columns, *names, target_field=field), data
+
+    def _row_groups(self, labels: Any) -> dict[str, Any]:
+        """What labels that put rows in groups stand for."""
+        return {"fold": labels}
 
     def _features(self, X: Any) -> Features:
         columns, reader = self.schema_.columns, self._reader
@@ -627,7 +631,7 @@ class Handle:
             y,
             labels=self._classifies,
             weight=sample_weight,
-            fold=folds,
+            **self._row_groups(folds),
             batch=batch,
             share=share,
         ).within(schema.target_field)

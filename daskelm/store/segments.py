@@ -12,6 +12,7 @@ from daskelm.data.containers.chunking import most_rows, row_bytes
 from daskelm.data.rows import Rows
 from daskelm.data.source import Source
 from daskelm.features.nodes.blocks import NodeBlock
+from daskelm.features.reservoirs.steps import Steps
 from daskelm.features.storable import Arrays
 from daskelm.linalg.arrays import HostArray, Integers, Precision, hidden_dtype, spans
 from daskelm.linalg.sparse import SparseRows
@@ -21,6 +22,12 @@ from daskelm.store.items import Item, Writer
 
 _HIDDEN_CHUNK_ROWS = 8192
 _SPARSE_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
+_STEP_DIMS = {
+    "steps_values": ("step", "column"),
+    "steps_starts": ("step",),
+    "steps_places": ("row",),
+    "steps_reach": ("one",),
+}
 _DIMS = {"x": ("row", "column"), "y": ("row", "target")}
 
 
@@ -87,7 +94,8 @@ class StoredSegment:
 
     @property
     def fields(self) -> set[str]:
-        return {"x" if name in _SPARSE_PARTS else name for name in self.item.arrays}
+        owners = dict.fromkeys(_SPARSE_PARTS, "x") | dict.fromkeys(_STEP_DIMS, "steps")
+        return {"x", *(owners.get(name, name) for name in self.item.arrays)}
 
     def read(self, *chunks: HostArray) -> Rows:
         return Rows(**{name: self.column(name) for name in self.fields})
@@ -96,6 +104,10 @@ class StoredSegment:
         values: Any
         if name in self.item.arrays:
             values = self.item.read(name)
+        elif "steps" in self.fields:  # which hold x
+            stored, starts, places, reach = map(self.item.read, _STEP_DIMS)
+            values = Steps(stored, starts, places, int(reach[0]))
+            values = values.rows if name == "x" else values
         else:
             *parts, shape = map(self.item.read, _SPARSE_PARTS)
             values = SparseRows(csr_array(tuple(parts), tuple(shape)))
@@ -151,6 +163,10 @@ def write_segment(rows: Rows, writer: Writer) -> StoredSegment:
     if isinstance(x := columns["x"], SparseRows):
         parts = *columns.pop("x").parts().values(), np.array(x.shape)
         arrays = {n: ((f"{n}_entry",), v) for n, v in zip(_SPARSE_PARTS, parts, strict=True)}
+    elif "steps" in columns:
+        steps, _ = columns.pop("steps").trimmed(), columns.pop("x")
+        parts = steps.values, steps.starts, steps.places, np.array([steps.reach])
+        arrays = dict(zip(_STEP_DIMS, zip(_STEP_DIMS.values(), parts, strict=True), strict=True))
     arrays |= {name: (_DIMS.get(name, ("row",))[: v.ndim], v) for name, v in columns.items()}
     return StoredSegment(writer.write("rows", arrays))
 

@@ -66,8 +66,9 @@ class Rewrite:
             return segment
         evaluator = replace(self.layer, blocks=missing).evaluator(self.precision, self.backend)
         hidden = HiddenWriter(self.writer, missing, len(rows), self.precision)
+        inputs = rows.inputs()
         for chunk, some in enumerate(hidden_chunks(len(rows))):
-            hidden.write(chunk, evaluator.hidden(rows.x[some]))
+            hidden.write(chunk, evaluator.hidden(inputs[some]))
         return segment.with_hidden(hidden.finish())
 
 

@@ -19,7 +19,7 @@ class Tabulate:
         """0, if there are no rows."""
         runs = (chunk.read() for chunk in chunks)
         tiles = (rows[some] for rows in runs for some in spans(len(rows), self.tile_rows))
-        return sum(self.count(self.apply(rows.x), rows) for rows in tiles)
+        return sum(self.count(self.apply(rows.inputs()), rows) for rows in tiles)
 
     def merge(self, first: Any, second: Any) -> Any:
         return first + second

@@ -128,8 +128,9 @@ class _Score(Generic[T]):
     def run(self, chunks: Iterator[Chunk]) -> T:
         tally = self.empty + self.empty
         for rows in (chunk.read() for chunk in chunks):
+            inputs = rows.inputs()
             for some in spans(len(rows), self.tile_rows):
-                tally.add(self.outputs(rows.x[some]), rows[some])
+                tally.add(self.outputs(inputs[some]), rows[some])
         return tally
 
     def merge(self, first: T, second: T) -> T:
@@ -142,7 +143,9 @@ def _with_gaps(data: AlignedData) -> AlignedData:
 
 
 def _tallied(model: Predictor, data: AlignedData, empty: T) -> T:
-    tile_rows = min(_TILE_ROWS, max(256, _TILE_OUTPUTS // model.schema.n_targets))
+    n_targets = model.schema.n_targets
+    fewest = min(256, max(32, 2**21 // n_targets))  # of a wide field, even 256 rows are much
+    tile_rows = min(_TILE_ROWS, max(fewest, _TILE_OUTPUTS // n_targets))
     job = _Score(model.network.outputs, empty, tile_rows)
     tally: T = run_pass(job, prediction.source_for(model, data), "Scoring rows")
     if not tally.n_rows:

@@ -122,7 +122,7 @@ def _deviations(spread: Spread, schema: Schema, x: HostArray) -> Floats:
 
 def _read_hidden(layer: Layer, active: Mask, segment: Segment, chunk: int) -> Floats:
     if not (is_committable(segment) and segment.count_kept(layer.blocks) == len(layer.blocks)):
-        x = segment.column("x")[hidden_chunks(segment.n_rows)[chunk]]
+        x = segment.read().inputs()[hidden_chunks(segment.n_rows)[chunk]]
         return layer.select(active).evaluator("float64", CPU).hidden(x).T
     h = np.concatenate(segment.read_hidden(layer.blocks, chunk))
     return layer.select(active).decoded(h[active]).T

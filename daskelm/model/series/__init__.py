@@ -1,0 +1,1 @@
+"""What an echo-state network adds to the operations of an ELM."""
