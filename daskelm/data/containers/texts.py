@@ -48,7 +48,7 @@ def _table_values(_: Any, features: Any, columns: list[int]) -> Iterator[Any]:
 
 
 def _grid_values(data: Any, features: Features, columns: list[int]) -> Iterator[Any]:
-    from daskelm.data.containers.grids import variables_behind
+    from daskelm.data.grids.arrangement import variables_behind
 
     arrays = [data]
     if hasattr(data, "data_vars"):

@@ -34,7 +34,7 @@ def decoded(open_dataset: Callable[..., xr.Dataset]) -> xr.Dataset:
 
 
 def masked(variable: xr.Variable, marks: Sequence[float] = ()) -> xr.Variable:
-    """With NaN for the default fill, for values outside the valid range and for `marks`, lazily."""
+    """With NaN for the default fill, for values outside the valid range and for `marks`."""
     if variable.dtype.kind not in "iuf" or (_MASKED in variable.encoding and not marks):
         return variable
     if not {*FILLS, *PACKING}.isdisjoint(variable.attrs):
@@ -50,7 +50,9 @@ def masked(variable: xr.Variable, marks: Sequence[float] = ()) -> xr.Variable:
     dtype = np.result_type(variable.dtype, np.float32)
     attrs = {name: value for name, value in attrs.items() if name not in RANGES}
     encoding = encoding | {_MASKED: True}
-    return xr.Variable(dims, lazy_elemwise_func(data, mask, dtype), attrs, encoding)
+    # An array in memory stays one, which Dask can send to a cluster in slices.
+    values = mask(data) if type(data) is np.ndarray else lazy_elemwise_func(data, mask, dtype)
+    return xr.Variable(dims, values, attrs, encoding)
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,9 @@ class Cells:
             anomalies = (y[row] - self.mean) / self.noise
             anomalies[missing], absent = 0, self.patterns[:, missing]
             amplitudes = np.linalg.solve(whole - absent @ absent.T, self.patterns @ anomalies)
-            y[row, missing] = self.mean[missing] + amplitudes @ absent * self.noise[missing]
+            # Rounded, so that the row has one identity whatever the last bits of the solve.
+            guesses = self.mean[missing] + amplitudes @ absent * self.noise[missing]
+            y[row, missing] = guesses.astype(np.float32)
         return y, usable
 
 

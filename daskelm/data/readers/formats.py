@@ -31,9 +31,9 @@ FORMATS = {
     "parquet": Format("tabular.parquet:ParquetData", (".parquet", ".parq", ".pq"), rb"\APAR1\x15"),
     "delta": Format("tabular.delta:open_delta", (), marks=("_delta_log",)),
     "csv": Format("tabular.delimited:DelimitedData", (".csv", ".tsv", ".tab")),
-    "netcdf": Format("gridded:open_groups", (".nc", ".nc4", ".cdf", ".netcdf")),
-    "zarr": Format("gridded:open_groups", (".zarr",), marks=("zarr.json", ".zgroup", ".zarray")),
-    "hdf5": Format("gridded:open_groups", (".h5", ".hdf5", ".hdf")),
+    "netcdf": Format("grid_files:open_groups", (".nc", ".nc4", ".cdf", ".netcdf")),
+    "zarr": Format("grid_files:open_groups", (".zarr",), marks=("zarr.json", ".zgroup", ".zarray")),
+    "hdf5": Format("grid_files:open_groups", (".h5", ".hdf5", ".hdf")),
     "libsvm": Format(
         "libsvm:LibsvmData", (".libsvm", ".svm", ".svmlight"), rb"(?m)^[-+\d.eE]+\s+(qid|\d+):\S"
     ),

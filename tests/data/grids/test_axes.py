@@ -107,6 +107,14 @@ def test_targets_under_another_name_for_the_same_labels(convert):
     assert ELMRegressor(12, direct_links=True).fit(x, convert(y[::-1])).score(x, y) > 0.99
 
 
+def test_levels_are_a_table_s_columns():
+    x = field("time", "level")
+    y, table = x.values[:, 0], x.to_pandas()
+    for first, later in (x, table.iloc[:, ::-1]), (table, x[:, ::-1]):
+        model = ELMRegressor(8).fit(first, y)
+        np.testing.assert_allclose(model.predict(later), model.predict(first))
+
+
 def test_a_model_that_knows_no_axes_goes_by_position():
     x = X.assign(q=X.t.transpose(..., "level")).isel(site=0)
     columns = replace(as_features(x, Y[:, 0]).columns, feature_axes=(), follows_cf=False)
