@@ -200,8 +200,9 @@ def target_totals(statistics: Statistics) -> Sequence[Totals]:
         return statistics.totals()
     arrays = statistics.items[TOTALS].read_all()
     n_folds, n_targets = arrays["t_mean"].shape
-    no_nodes = {"h_mean": np.empty(0), "noise": np.empty(0), "ht": np.empty((0, n_targets))}
-    return [Totals(**of_fold(arrays, fold) | no_nodes) for fold in range(n_folds)]
+    arrays |= {"h_mean": np.empty((n_folds, 0)), "noise": np.empty((n_folds, 0))}
+    arrays["ht"] = np.empty((n_folds, 0, n_targets))
+    return [Totals(**of_fold(arrays, fold)) for fold in range(n_folds)]
 
 
 def by_fold(folds: Sequence[Totals], names: Mapping[str, tuple[str, ...]] | None = None) -> Arrays:
