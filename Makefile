@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-faults test-s3 test-slurm test-browser lint benchmark
+.PHONY: demo test test-faults test-s3 test-slurm test-browser test-lowest lint benchmark
 
 demo: .venv/installed
 	$(BIN)/daskelm demo
@@ -21,6 +21,13 @@ test-slurm: .venv/installed-dev
 
 test-browser: .venv/installed-browser
 	$(BIN)/pytest -m browser
+
+# In an environment of its own, with the oldest versions that pyproject.toml allows.
+test-lowest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[all]"
+	$(BIN)/uv pip install --quiet --python .venv/lowest --editable ".[dev]"
+	.venv/lowest/bin/pytest -n auto
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

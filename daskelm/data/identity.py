@@ -3,6 +3,7 @@
 Stores hold these keys and folds follow from them, so the function is part of the store format.
 """
 
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
 
@@ -23,6 +24,11 @@ def row_keys(*columns: HostArray) -> Keys:
     return keys
 
 
+def quick_keys(x: HostArray, y: HostArray) -> Keys:
+    """Like `row_keys`, with half the mixing of X and at half the cost. They tell copies."""
+    return salted(_number_digests(x, thorough=False), y)
+
+
 def salted(keys: Keys, column: HostArray) -> Keys:
     """Keys that also tell rows apart by `column`."""
     digests = _number_digests(column) if column.dtype.kind in "biuf" else _label_digests(column)
@@ -37,25 +43,39 @@ def scramble(values: Keys) -> Keys:
     return values ^ (values >> np.uint64(31))
 
 
-def _number_digests(values: HostArray) -> Keys:
+def _number_digests(values: HostArray, *, thorough: bool = True) -> Keys:
     """A sum over the columns to which zeros add nothing, so sparse rows share it."""
     matrix = values[:, None] if values.ndim == 1 else values
-    multipliers = scramble(np.arange(matrix.shape[1], dtype=np.uint64)) | np.uint64(1)
+    multipliers = _multipliers(matrix.shape[1])
     if isinstance(matrix, SparseRows):
         entries, ends = multipliers[matrix.matrix.indices], matrix.matrix.indptr
-        sums = np.cumsum(np.r_[np.uint64(0), _mixed(matrix.matrix.data, entries) * entries])
+        sums = np.cumsum(
+            np.r_[np.uint64(0), _mixed(matrix.matrix.data, entries if thorough else None) * entries]
+        )
         return np.diff(sums[ends])
+    if matrix.shape[1] == 1:
+        return _mixed(matrix[:, 0], multipliers if thorough else None) * multipliers
     digests = np.empty(len(matrix), np.uint64)
     for rows in spans(len(matrix), max(1, _TILE_VALUES // matrix.shape[1])):
-        digests[rows] = np.einsum("rc,c->r", _mixed(matrix[rows], multipliers), multipliers)
+        mixed = _mixed(matrix[rows], multipliers if thorough else None)
+        np.einsum("rc,c->r", mixed, multipliers, out=digests[rows])
     return digests
 
 
-def _mixed(values: HostArray, multipliers: Keys) -> Keys:
-    bits: Keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
-    bits ^= bits >> np.uint64(31)
-    bits *= multipliers
-    bits ^= bits >> np.uint64(32)
+@lru_cache(8)
+def _multipliers(n_columns: int) -> Keys:
+    return scramble(np.arange(n_columns, dtype=np.uint64)) | np.uint64(1)
+
+
+def _mixed(values: HostArray, multipliers: Keys | None) -> Keys:
+    wide = values.astype(np.float64)
+    wide += 0.0  # -0.0 becomes 0.0
+    bits: Keys = wide.view(np.uint64)
+    shifted = bits >> np.uint64(31)
+    bits ^= shifted
+    if multipliers is not None:
+        bits *= multipliers
+        bits ^= np.right_shift(bits, np.uint64(32), out=shifted)
     return bits
 
 
@@ -77,7 +97,7 @@ def content_digest(rows: Any) -> str:
 
 def row_set_digest(rows: Any) -> int:
     """Of rows with their weights and folds, in any order. Those of two sets add up, modulo 2⁶⁴."""
-    keys = rows.identities()
+    keys = rows.quick_keys
     if rows.weight is not None:
         keys = np.where(rows.weight == 1, keys, salted(keys, rows.weight))
     return int((keys if rows.fold is None else salted(keys, rows.fold)).sum())

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from daskelm.data.identity import row_keys
+from daskelm.data.identity import Keys, quick_keys, row_keys
 from daskelm.errors import InputError
 from daskelm.features.reservoirs.steps import Steps
 from daskelm.linalg.arrays import Floats, HostArray, Integers, Mask
@@ -22,7 +22,7 @@ class Rows:
     y: HostArray
     weight: Floats | None = None
     fold: HostArray | None = None  # labels, as the user gave them
-    key: NDArray[np.uint64] | None = None
+    key: Keys | None = None
     batch: HostArray | None = None  # labels, as the user gave them
     steps: Steps | None = None  # x again, within its series, for nodes that have a state
     n_skipped: int = 0  # rows that had no target, or were masked
@@ -41,8 +41,16 @@ class Rows:
         """What the nodes are evaluated on."""
         return self.x if self.steps is None else self.steps.for_one_reader()
 
-    def identities(self) -> NDArray[np.uint64]:
-        return row_keys(self.x, self.y) if self.key is None else self.key
+    def identities(self) -> Keys:
+        return self._hashed if self.key is None else self.key
+
+    @cached_property
+    def _hashed(self) -> Keys:
+        return row_keys(self.x, self.y)
+
+    @cached_property
+    def quick_keys(self) -> Keys:
+        return quick_keys(self.x, self.y)
 
     def with_identities(self) -> "Rows":
         return replace(self, key=self.identities())

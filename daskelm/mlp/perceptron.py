@@ -10,7 +10,6 @@ import numpy as np
 from daskelm.features.encoding import Encoding
 from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.features.storable import storable
-from daskelm.features.training.layers import SLOPES as SLOPES
 from daskelm.features.training.layers import Layers, activated_in_onnx
 from daskelm.features.training.optimisers import Momentum, descend
 from daskelm.linalg.arrays import Floats, HostArray, spans

@@ -65,7 +65,7 @@ def checked_alpha(value: Any) -> float | Literal["auto"]:
 
 
 def checked_solver_options(solver: str, options: Any) -> dict[str, Any]:
-    known = [*signature(SOLVERS[solver]).parameters] if solver in SOLVERS else []
+    known = [*signature(SOLVERS[solver]).parameters] if options and solver in SOLVERS else []
     checked: dict[str, Any] = {}
     if not isinstance(options or {}, dict) or {*(options or ())} - {*known}:
         raise InputError(

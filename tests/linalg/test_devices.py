@@ -10,6 +10,7 @@ import pytest
 from daskelm import ELMClassifier, ELMRegressor, load
 from daskelm.errors import DeviceError
 from daskelm.linalg.arrays import MAX_LEVEL_ROWS, MID_LEVEL
+from daskelm.linalg.backends import cuda
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.backends.cuda import cuda_backend
 from daskelm.linalg.backends.devices import backend_for
@@ -106,8 +107,13 @@ def test_a_cuda_model_pickles(device):
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(x), model.predict(x))
 
 
+def test_the_cuda_backend_unpickles_without_a_card(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    assert pickle.loads(pickle.dumps(cuda.CudaBackend())).name == "cuda"
+
+
 def test_cuda_without_cupy_is_a_clear_error(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    cuda_backend.cache_clear()
+    cuda._cupy.cache_clear()
     with pytest.raises(DeviceError, match="needs CuPy"):
         ELMRegressor(device="cuda").fit(*regression())

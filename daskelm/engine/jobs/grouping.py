@@ -82,7 +82,7 @@ class Batches:
             label=label,
             n_rows=len(rows),
             digest=row_set_digest(rows),
-            distinct=DistinctRows.of(rows.identities()),
+            distinct=DistinctRows.of(rows.quick_keys),
             n_outside=self.count_outside(rows.x),
             parts=(index,),
             segments=self.keep(index, rows),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -20,13 +21,16 @@ class Sample:
     priority: Keys | None = None
     weight: Floats | None = None  # of all the copies of each row together
 
-    def adding(self, index: int, rows: Rows) -> "Sample":
+    def adding(self, index: int, rows: Rows) -> Self:
         """Draw by identity: in any order, and each distinct row at most once."""
         if not self.size or not len(rows):
             return self
-        return self._offered(replace(rows, batch=None), scramble(rows.identities()))
+        return self._offered(replace(rows, batch=None, key=None, steps=None), self._priority(rows))
 
-    def adding_at(self, rows: Rows, first_position: int, among: Mask | None = None) -> "Sample":
+    def _priority(self, rows: Rows) -> Keys:
+        return scramble(rows.identities())
+
+    def adding_at(self, rows: Rows, first_position: int, among: Mask | None = None) -> Self:
         """Draw by position."""
         if not self.size or not len(rows):
             return self
@@ -37,7 +41,7 @@ class Sample:
 
     def adding_learned(
         self, rows: Rows, examples: Examples, first_position: int, *, judges_only: bool = False
-    ) -> "Sample":
+    ) -> Self:
         """The same, with each row's fold as its index, which rows without labels have too."""
         if not self.size:
             return self
@@ -46,12 +50,12 @@ class Sample:
             bare, first_position, np.asarray(examples.fold) == 1 if judges_only else None
         )
 
-    def __getitem__(self, which: Mask) -> "Sample":
+    def __getitem__(self, which: Mask) -> Self:
         if self.rows is None or self.priority is None or self.weight is None or not which.any():
-            return Sample(self.size)
-        return Sample(self.size, self.rows[which], self.priority[which], self.weight[which])
+            return type(self)(self.size)
+        return type(self)(self.size, self.rows[which], self.priority[which], self.weight[which])
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: Self) -> Self:
         if other.rows is None:
             return self if self.size else other
         if self.rows is None:
@@ -59,7 +63,7 @@ class Sample:
         priority, weight = np.r_[self.priority, other.priority], np.r_[self.weight, other.weight]
         return self._lowest(Rows.join([self.rows, other.rows]), priority, weight)
 
-    def _offered(self, rows: Rows, priority: Keys) -> "Sample":
+    def _offered(self, rows: Rows, priority: Keys) -> Self:
         if self.priority is not None and len(self.priority) == self.size:
             contenders = np.flatnonzero(priority <= self.priority[-1])
             if not len(contenders):
@@ -67,7 +71,7 @@ class Sample:
             rows, priority = rows[contenders], priority[contenders]
         return self + self._lowest(rows, priority, rows.weights())
 
-    def _lowest(self, rows: Rows, priority: Keys, weight: Floats) -> "Sample":
+    def _lowest(self, rows: Rows, priority: Keys, weight: Floats) -> Self:
         order = np.arange(len(priority))
         if len(priority) > 4 * self.size:  # sorting values is far faster than sorting places
             ascending = np.sort(priority)
@@ -76,7 +80,15 @@ class Sample:
         starts = _starts(priority[order])
         kept = order[starts[: self.size]]
         totals = np.add.reduceat(weight[order], starts)[: self.size]
-        return Sample(self.size, rows[kept], priority[kept], totals)
+        return type(self)(self.size, rows[kept], priority[kept], totals)
+
+
+@dataclass(frozen=True)
+class QuickSample(Sample):
+    """For uses in which no seeded model depends on just which rows are drawn."""
+
+    def _priority(self, rows: Rows) -> Keys:
+        return ~rows.quick_keys
 
 
 @dataclass(frozen=True)

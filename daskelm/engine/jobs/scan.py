@@ -23,7 +23,7 @@ class Accumulator(Protocol):
     """An immutable value. The sum of two speaks for the rows of both."""
 
     def adding(self, index: int, rows: Rows) -> Self:
-        """With the part of that index, which has rows, and their identities."""
+        """With the part of that index, which has rows."""
 
     def __add__(self, other: Self) -> Self: ...
 
@@ -50,7 +50,6 @@ class ScanResult:
     def adding(self, index: int, rows: Rows) -> "ScanResult":
         accumulators = self.accumulators
         if len(rows):
-            rows = rows.with_identities()
             accumulators = tuple(each.adding(index, rows) for each in accumulators)
         counts = {**self.counts, index: len(rows)}
         return ScanResult(accumulators, counts, self.n_skipped + rows.n_skipped)

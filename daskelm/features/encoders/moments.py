@@ -26,7 +26,19 @@ class Extent:
             ends = (end(axis=0).toarray().ravel() for end in (x.matrix.min, x.matrix.max))
             return cls(*(values.astype(np.float64) for values in ends))
         low, high = (np.fmin, np.fmax) if kinds else (np.minimum, np.maximum)
-        return cls(_reduced(low, x), _reduced(high, x))
+        if x.size <= _TILE_VALUES or x.shape[1] > _WIDE or not x.flags.c_contiguous:
+            return cls(*(end.reduce(x).astype(np.float64) for end in (low, high)))
+        # Several rows side by side, a tile at a time, so that the second look is in the cache.
+        height = _WIDE // x.shape[1]
+        rest = x[len(x) - len(x) % height - height :]
+        wide = x[: len(x) - len(x) % height].reshape(-1, height * x.shape[1])
+        tiles = (wide[rows] for rows in spans(len(wide), 2 * _TILE_VALUES // _WIDE))
+        ends = zip(*((low.reduce(tile), high.reduce(tile)) for tile in tiles), strict=True)
+        lows, highs = (
+            end.reduce(np.r_[end.reduce(found).reshape(height, -1), rest]).astype(np.float64)
+            for end, found in zip((low, high), ends, strict=True)
+        )
+        return cls(lows, highs)
 
     def __add__(self, other: "Extent") -> "Extent":
         return Extent(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
@@ -55,9 +67,11 @@ class Moments:
                 origin = np.where(np.isnan(origin), np.nan_to_num(np.fmax.reduce(x)), origin)
                 present[:] = 0
             sums, squares = np.zeros((2, x.shape[1]))
-            for rows in spans(len(x), max(16, _TILE_VALUES // x.shape[1])):
+            height = min(len(x), max(16, _TILE_VALUES // x.shape[1]))
+            origins = np.tile(origin, (height, 1))  # NumPy is slow to repeat a short row
+            for rows in spans(len(x), height):
                 tile = x[rows].astype(np.float64)
-                tile -= origin
+                tile -= origins[: len(tile)]
                 if has_gaps:
                     missing = np.isnan(tile)
                     present += weights[rows] @ ~missing
@@ -82,16 +96,6 @@ class Moments:
         return Moments(
             self.weight * factor, self.present * factor, self.mean, self.squares * factor
         )
-
-
-def _reduced(extreme: Any, x: HostArray) -> Floats:
-    height = _WIDE // x.shape[1]
-    if height > 1 and len(x) > 4 * height and x.flags.c_contiguous:
-        whole = len(x) - len(x) % height
-        folded = extreme.reduce(x[:whole].reshape(whole // height, -1))
-        x = np.concatenate([folded.reshape(height, -1), x[whole:]])
-    values: Floats = extreme.reduce(x).astype(np.float64)
-    return values
 
 
 def _sparse_moments(matrix: Any, weights: Floats) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ from daskelm.linalg.sparse import SparseRows
 _FENCE = 15  # median deviations, or about ten standard deviations of normal values
 _LEAST_KNEE = 8.0  # standard deviations
 _MARGIN = 1.0  # beyond the values of a column with no outliers, which stay as they are
+_MEDIAN_ROWS = 512  # the first of the sample, which is in a random order
 _TILE_VALUES = 2**20
 
 
@@ -41,7 +42,7 @@ class RobustScaling(Scaling):
         low, high = extent.low[columns], extent.high[columns]
         reach = np.fmax(high - mean, mean - low)
         for places, values in _by_column(profile.sample, columns):
-            median, deviation = _median_and_deviation(values)
+            median, deviation = _median_and_deviation(values[:, :_MEDIAN_ROWS])
             lowest, highest = median - _FENCE * deviation, median + _FENCE * deviation
             is_wild = (deviation > 0) & ((low[places] < lowest) | (high[places] > highest))
             if not is_wild.any():
@@ -153,8 +154,8 @@ def _median_and_deviation(values: Floats) -> tuple[Floats, Floats]:
     """The deviation is the median of those that are not 0, so that flags and counts have one."""
     rows, ordered = np.arange(len(values)), np.sort(values)  # which puts gaps last
     n_present = values.shape[1] - np.count_nonzero(np.isnan(ordered), axis=1)
-    median = np.nan_to_num(ordered[rows, (n_present - 1) // 2])
+    median = np.where(n_present, ordered[rows, (n_present - 1) // 2], 0)
     ordered -= median[:, None]
     np.abs(ordered, out=ordered).sort()
     n_equal = np.count_nonzero(ordered == 0, axis=1)
-    return median, np.nan_to_num(ordered[rows, (n_equal + n_present - 1) // 2])
+    return median, np.fmax(ordered[rows, (n_equal + n_present - 1) // 2], 0)

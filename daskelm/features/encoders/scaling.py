@@ -15,6 +15,7 @@ from daskelm.linalg.sparse import SparseRows, dense
 
 DIMENSIONS = dict.fromkeys(["columns", "mean", "scale", "fill"], ("number",))
 _STEPS_PER_SCALE = 8
+_MANY_ROWS, _SIDE_BY_SIDE = 1024, 16
 _NORMAL_DEVIATIONS = 1.48  # median deviations in a normal's standard deviation
 
 
@@ -115,7 +116,17 @@ class Scaling:
 
     def _write(self, values: HostArray, out: HostArray, dtype: Any) -> None:
         mean, inverse = self._mean_and_inverse[dtype]
-        np.multiply(values - mean, inverse, out=out)
+        if len(values) < _MANY_ROWS or not values.flags.c_contiguous:
+            np.multiply(values - mean, inverse, out=out)
+            return
+        # NumPy is slow to repeat a short row, so several are taken side by side.
+        whole = len(values) - len(values) % _SIDE_BY_SIDE
+        scaled = values[:whole].reshape(-1, _SIDE_BY_SIDE * len(mean)) - np.tile(
+            mean, _SIDE_BY_SIDE
+        )
+        scaled *= np.tile(inverse, _SIDE_BY_SIDE)
+        out[:whole] = scaled.reshape(whole, -1)
+        np.multiply(values[whole:] - mean, inverse, out=out[whole:])
 
     @cached_property
     def _mean_and_inverse(self) -> dict[Any, HostArray]:

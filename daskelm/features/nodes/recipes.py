@@ -11,31 +11,15 @@ from daskelm.features.nodes import ltdahp, radial
 from daskelm.features.nodes.blocks import NodeBlock, numbered
 from daskelm.features.nodes.kind import Nodes
 from daskelm.features.nodes.projections import ProjectionNodes
-from daskelm.linalg.arrays import Floats, HostArray
+from daskelm.features.nodes.survey import Choices, Survey
+from daskelm.linalg.arrays import Floats
 
 _PAGE_NODES = 128  # nodes drawn from one random stream; changing it changes every seeded model
 _MAX_BIAS = 2.0  # larger biases give near-constant nodes, which low precision cannot resolve
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What is known of the scaled inputs."""
-
-    n_features: int
-    n_columns: int  # of the source, whose categories each become several features
-    sample: HostArray  # distinct rows, as many as the recipe has asked for
-    box: Floats  # (2, feature): the lowest and highest values
-
-
-@dataclass(frozen=True)
-class Recipe:
-    activation: str
-    init: str
-    seed: int
-    weight_scale: float = 1.0
-    n_thresholds: int = 3
-    given: tuple[Floats, Floats] | None = None  # the user's weights, (feature, node), and biases
-
+class Recipe(Choices):
     @property
     def needs_box(self) -> bool:
         return self.init == "ltdahp"
@@ -55,18 +39,18 @@ def direct_links(n_features: int) -> tuple[NodeBlock, ...]:
     )
 
 
-def _random(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
+def _random(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes:
     return _from_normals(recipe, _seeded_normals(recipe.seed, first_id, count, survey), survey)
 
 
-def _normal(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
+def _normal(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes:
     draws = _seeded_normals(recipe.seed, first_id, count, survey)
     return ProjectionNodes(
         recipe.weight_scale * draws[:, 1:], draws[:, 0], recipe.activation, "normal"
     )
 
 
-def _sobol(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
+def _sobol(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes:
     from scipy.stats import qmc
 
     if survey.n_features >= qmc.Sobol.MAXDIM:
@@ -78,7 +62,7 @@ def _sobol(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
     return _from_normals(recipe, ndtri(points + 2.0**-31), survey)  # the centres of 30-bit cells
 
 
-def _ltdahp(recipe: Recipe, _: int, count: int, survey: Survey) -> Nodes:
+def _ltdahp(recipe: Choices, _: int, count: int, survey: Survey) -> Nodes:
     weights, biases = ltdahp.weights_and_biases(count, survey.n_features, recipe.n_thresholds)
     # tanh(z / 2) is the method's own sigmoid, rescaled.
     slope = recipe.weight_scale * (0.5 if recipe.activation == "tanh" else 1)
@@ -87,7 +71,7 @@ def _ltdahp(recipe: Recipe, _: int, count: int, survey: Survey) -> Nodes:
     )
 
 
-def _given(recipe: Recipe, _: int, count: int, survey: Survey) -> Nodes:
+def _given(recipe: Choices, _: int, count: int, survey: Survey) -> Nodes:
     assert recipe.given is not None
     weights, biases = recipe.given
     if weights.shape != (survey.n_features, count):
@@ -98,7 +82,7 @@ def _given(recipe: Recipe, _: int, count: int, survey: Survey) -> Nodes:
     return ProjectionNodes(recipe.weight_scale * weights.T, biases, recipe.activation, "given")
 
 
-def _radial(recipe: Recipe, first_id: int, count: int, survey: Survey) -> Nodes:
+def _radial(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes:
     random = np.random.default_rng([recipe.seed, first_id])
     spread = float(survey.sample.var(axis=0, dtype=np.float64).sum()) or 1.0
     curvatures = np.full((count, 1), recipe.weight_scale**2 / spread)
@@ -116,14 +100,14 @@ def _seeded_normals(seed: int, first_id: int, count: int, survey: Survey) -> Flo
     return np.concatenate(draws)[skipped : skipped + count]
 
 
-def _from_normals(recipe: Recipe, draws: Floats, survey: Survey) -> Nodes:
+def _from_normals(recipe: Choices, draws: Floats, survey: Survey) -> Nodes:
     weights = draws[:, 1:] * (recipe.weight_scale / np.sqrt(survey.n_columns))
     is_periodic = recipe.activation == "fourier"
     biases = 2 * np.pi * ndtr(draws[:, 0]) if is_periodic else np.fmod(draws[:, 0], _MAX_BIAS)
     return ProjectionNodes(weights, biases, recipe.activation, recipe.init)
 
 
-INITS: dict[str, Callable[[Recipe, int, int, Survey], Nodes]] = {
+INITS: dict[str, Callable[[Choices, int, int, Survey], Nodes]] = {
     "random": _random,
     "normal": _normal,
     "sobol": _sobol,

@@ -19,7 +19,12 @@ class Backend:
     is_one_device = False  # then one task should drive it, while others only read
 
     def __init__(self, xp: ModuleType) -> None:
-        self.xp = xp
+        self._xp = xp
+
+    @property
+    def xp(self) -> Any:
+        """The namespace of array functions."""
+        return self._xp
 
     def put(self, array: HostArray, dtype: Any = None) -> DeviceArray:
         """Move an array to the device."""

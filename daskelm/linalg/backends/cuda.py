@@ -16,8 +16,14 @@ _COMPUTE_TYPES = {"float32": 69, "float64": 70, "int32": 72}
 _ALIGNMENT = 16  # of the sides of int8 matrices, for tensor cores
 
 
-@cache
 def cuda_backend() -> "CudaBackend":
+    """The backend, once a card has shown that it works."""
+    _cupy()
+    return CudaBackend()
+
+
+@cache
+def _cupy() -> Any:
     try:
         import cupy
     except ImportError:
@@ -26,27 +32,32 @@ def cuda_backend() -> "CudaBackend":
         ) from None
     try:
         cupy.zeros(1)
-    except RuntimeError as error:
+        cupy.cuda.device.get_cublas_handle()  # CuPy loads cuBLAS only when it is first used
+    except (RuntimeError, ImportError) as error:
         raise DeviceError(f'No usable CUDA card was found ({error}). Use device="cpu".') from None
-    return CudaBackend(cupy)
+    return cupy
+
+
+@cache
+def _elementwise(inputs: str, output: str, code: str) -> Any:
+    return _cupy().ElementwiseKernel(inputs, output, code)
 
 
 class CudaBackend(Backend):
+    """It has no state, so that a scheduler or a laptop without a card can unpickle it."""
+
     name = "cuda"
     nodes_per_projection = 1024
     rows_per_prediction = 32768
     has_out = True
     is_one_device = True
 
-    def __init__(self, cupy: Any) -> None:
-        super().__init__(cupy)
-        self._round = cupy.ElementwiseKernel(
-            "float32 h, float32 low, float32 step", "uint8 q", "q = rintf((h - low) / step)"
-        )
-        self._centre = cupy.ElementwiseKernel("uint8 q", "int8 u", f"u = q - {MID_LEVEL}")
+    def __init__(self) -> None:
+        pass
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return cuda_backend, ()
+    @property
+    def xp(self) -> Any:
+        return _cupy()
 
     def get(self, array: DeviceArray) -> HostArray:
         on_host: HostArray = array.get()
@@ -63,7 +74,9 @@ class CudaBackend(Backend):
         return int(self.xp.cuda.Device().compute_capability) >= 61
 
     def round_to_levels(self, h: DeviceArray, low: float, step: float) -> DeviceArray:
-        return self._round(h, np.float32(low), np.float32(step))
+        code = "q = rintf((h - low) / step)"
+        kernel = _elementwise("float32 h, float32 low, float32 step", "uint8 q", code)
+        return kernel(h, np.float32(low), np.float32(step))
 
     def product(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
         return self._gemm(a, b, a.dtype, transpose_b=True)
@@ -76,8 +89,13 @@ class CudaBackend(Backend):
         return product[: len(a), : len(b)]
 
     def cholesky(self, matrix: DeviceArray) -> DeviceArray | None:
-        factor = self.xp.linalg.cholesky(matrix)  # which marks failure with NaN
-        return factor if bool((factor.diagonal() > 0).all()) else None
+        from cupyx import errstate
+
+        try:
+            with errstate(linalg="raise"):  # without which a failure gives undefined values
+                return self.xp.linalg.cholesky(matrix)
+        except np.linalg.LinAlgError:
+            return None
 
     def solve_triangular(
         self, factor: DeviceArray, right: DeviceArray, *, transpose: bool = False
@@ -89,7 +107,8 @@ class CudaBackend(Backend):
     def _signed(self, levels: DeviceArray) -> DeviceArray:
         shape = tuple(side + -side % _ALIGNMENT for side in levels.shape)
         signed = (self.xp.empty if shape == levels.shape else self.xp.zeros)(shape, np.int8)
-        self._centre(levels, signed[: levels.shape[0], : levels.shape[1]])
+        centre = _elementwise("uint8 q", "int8 u", f"u = q - {MID_LEVEL}")
+        centre(levels, signed[: levels.shape[0], : levels.shape[1]])
         return signed
 
     def _gemm(

@@ -99,7 +99,8 @@ def _scan(plan: FitPlan, data: AlignedData, source: Source, writer: Writer | Non
     accumulators = scanning.for_encoding(
         plan.schema,
         plan.scaling,
-        sample_size=max(pilot_rows, plan.recipe.sample_size(n_drawn)),
+        pilot_rows=pilot_rows,
+        centre_rows=plan.recipe.sample_size(n_drawn),
         by_class=plan.class_weight is not None,
     )
     if plan.may_be_guided:

@@ -26,7 +26,7 @@ class _Times:
 
     def adding(self, index: int, rows: Rows) -> "_Times":
         times = rows.x[:, self.column].astype(np.float64)
-        sample = self.sample.adding(index, Rows(times[:, None], times, key=rows.key))
+        sample = self.sample.adding(index, Rows(times[:, None], times, key=rows.quick_keys))
         return replace(
             self, sample=sample, latest=float(np.fmax.reduce(times, initial=self.latest))
         )

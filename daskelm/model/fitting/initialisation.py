@@ -16,7 +16,8 @@ from daskelm.features.nodes.activations import ACTIVATIONS
 from daskelm.features.nodes.blocks import NodeBlock
 from daskelm.features.nodes.ltdahp import LtdahpNodes
 from daskelm.features.nodes.radial import RadialNodes
-from daskelm.features.nodes.recipes import INITS, Recipe, Survey
+from daskelm.features.nodes.recipes import INITS, Recipe
+from daskelm.features.nodes.survey import Survey
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.model.settings import Settings, checked_amount, checked_choice
 

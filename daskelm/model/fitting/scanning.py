@@ -11,7 +11,8 @@ import numpy as np
 
 from daskelm.data.identity import row_keys
 from daskelm.data.schema import Schema
-from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.grouping import Batches
+from daskelm.engine.jobs.sampling import QuickSample, Sample
 from daskelm.engine.jobs.scan import Accumulator, ClassMoments, ColumnStatistics, Labels, ScanResult
 from daskelm.errors import InputError
 from daskelm.features.encoders.categories import CategoryCounts
@@ -35,16 +36,22 @@ def profile_rows(schema: Schema) -> int:
 
 
 def for_encoding(
-    schema: Schema, rule: ScalingRule, *, sample_size: int = 0, by_class: bool = False
+    schema: Schema,
+    rule: ScalingRule,
+    *,
+    pilot_rows: int = 0,
+    centre_rows: int = 0,
+    by_class: bool = False,
 ) -> tuple[Accumulator, ...]:
     """`by_class` is for class weights, which are known only after the scan."""
     kinds = schema.columns.kinds
     most_rows = max(_FEWEST_FIELD_ROWS, _SAMPLE_TARGETS // (*schema.y_shape, 1)[0])
+    size = min(max(pilot_rows, centre_rows, profile_rows(schema)), most_rows)
     wanted = Encoding.statistics_for(rule, is_table=kinds is not None)
     return (
         Labels(schema.task),
         ColumnStatistics(kinds, frozenset(wanted - {Moments} if by_class else wanted)),
-        Sample(min(max(sample_size, profile_rows(schema)), most_rows)),
+        (Sample if centre_rows else QuickSample)(size),
         *([ClassMoments(kinds)] if by_class else []),
     )
 
@@ -106,6 +113,8 @@ def category_counts(found: ScanResult) -> CategoryCounts:
 
 def has_discrete_inputs(found: ScanResult, schema: Schema) -> bool:
     """Whether the same inputs often come with other targets, so that whole rows recur by chance."""
+    if all(batch.n_distinct == batch.n_rows for batch in found[Batches].found.values()):
+        return False
     rows = found[Sample].rows
     keys = np.sort(row_keys(rows.x[: profile_rows(schema)])) if rows else np.empty(0)
     return bool(np.count_nonzero(keys[1:] == keys[:-1]) > len(keys) / 4)

@@ -10,7 +10,7 @@ from daskelm.data.batch_names import UNNAMED
 from daskelm.data.rows import Rows
 from daskelm.data.source import AlignedData, Source
 from daskelm.engine.jobs.grouping import Batches, BatchScan
-from daskelm.engine.jobs.sampling import Sample
+from daskelm.engine.jobs.sampling import QuickSample, Sample
 from daskelm.engine.jobs.scan import ColumnStatistics, Labels, Scan, ScanResult
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
@@ -72,7 +72,7 @@ def scan(model: Model, data: AlignedData, source: Source, *, as_batches: bool) -
         grouping = replace(grouping, count_outside=model.domain.count_outside)
     pilot_rows = precision.pilot_rows(data.n_rows, len(model.layer), model.layer.n_features)
     may_awaken = bool(model.encoding.scaling.constant.any())
-    sample = Sample(max(pilot_rows * as_batches, _AWAKENING_ROWS * may_awaken))
+    sample = QuickSample(max(pilot_rows * as_batches, _AWAKENING_ROWS * may_awaken))
     is_buffered = is_small(source) and (model.has_rows or (data.n_rows or 0) < backlog.BACKLOG_ROWS)
     rows = BufferedRows() if is_buffered and not as_batches else model.row_store
     return rows.scan(source, (*scanning.for_later_rows(model.schema), sample, grouping))
@@ -174,10 +174,10 @@ def _rescaled(model: Model) -> Model:
     accumulators = scanning.for_encoding(
         schema,
         rule,
-        sample_size=recipe.sample_size(len(model.layer)),
+        centre_rows=recipe.sample_size(len(model.layer)),
         by_class=schema.class_weight is not None,
     )
-    found = run_pass(Scan(accumulators), as_source(model.segments), "Rescaling rows")
+    found = run_pass(Scan((*accumulators, Batches())), as_source(model.segments), "Rescaling rows")
     encoding = model.encoding.rescaled(scanning.profile_of(found, schema), rule)
     extent, counts = found[ColumnStatistics].extent, scanning.category_counts(found)
     model = model.changed(
