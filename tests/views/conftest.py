@@ -59,7 +59,7 @@ class Lab:
         self.page.evaluate(
             "theme => jupyterapp.commands.execute('apputils:change-theme', {theme})", theme
         )
-        self.page.locator(f"body[data-jp-theme-name='{theme}']").wait_for()
+        self.page.locator(f"body[data-jp-theme-name='{theme}']").wait_for(state="attached")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
 
@@ -98,7 +98,7 @@ def lab(chromium, tmp_path_factory):
                 time.sleep(0.2)
             port = json.loads(next(folder.glob("jupyter/jpserver-*.json")).read_text())["port"]
             page = chromium.new_page(viewport={"width": 1100, "height": 1800})
-            page.set_default_timeout(120_000)
+            page.set_default_timeout(60_000)
             page.goto(f"http://127.0.0.1:{port}/doc/tree/board.ipynb?token={token}")
             page.get_by_text("| Idle").wait_for()
             yield Lab(page, folder)
