@@ -47,7 +47,10 @@ def cells(tag: str, values: Iterable[Any]) -> str:
 
 def score_table(pairs: Mapping[str, Sequence[float]]) -> str:
     """From the model's value and the baseline's, by metric."""
-    rows = ([metric_name(metric), *map(number, pair)] for metric, pair in pairs.items())
+    rows = (
+        [metric_name(name), *(number(name, value) for value in pair)]
+        for name, pair in pairs.items()
+    )
     return table(["", "model", "baseline"], rows, numbers=True)
 
 
@@ -55,9 +58,11 @@ def metric_name(metric: str) -> str:
     return METRIC_NAMES.get(metric, metric.replace("_", " "))
 
 
-def number(value: float) -> str:
+def number(metric: str, value: float) -> str:
     if not np.isfinite(value):
         return "–"
+    if metric not in ("rmse", "mae") and abs(value) < 1e3:  # those two have the target's unit
+        return f"{value:z.4f}"
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:#.4g}" if value else "0"
 
 

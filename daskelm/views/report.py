@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_EFFECTS, _MOST_LISTED, _MOST_MISTAKES = 3, 30, 5
+_MOST_CHANCE_COPIES = 0.25  # a larger share of training rows shows that these are the same data
 _HEAD = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -60,6 +61,8 @@ def report_html(title: str, model: Predictor, plots: Plots, rows: JudgedRows | N
         "Why": evidence.reasons,
         "Inside the model": partial(_inside, model, plots),
     }
+    if model.schema.series:  # a step's cells cannot be changed one at a time
+        del sections["Why"]
     body = f"<h1>{escape(title)}</h1>"
     for heading, write in sections.items():
         with track(f"Writing the report's section “{heading}”"):
@@ -116,16 +119,18 @@ class _OnItsOwn:
 class _OnRows:
     def __init__(self, model: Predictor, rows: JudgedRows) -> None:
         self.model, self.rows, self.data, self.caveat = model, rows, rows.data, ""
-        self.sample = explanation.sample_rows(self.data)
-        known = None
+        if model.schema.series:
+            return
+        self.sample, known = explanation.sample_rows(self.data), None
         if isinstance(model, Model):
             known = model.distinct.share_known(np.unique(self.sample.identities()))
-        if rows.held_out and known != 0:
-            self.data, self.sample = rows.held_out, explanation.sample_rows(rows.held_out)
-            self.caveat = "They are the share of it that the model holds out, and never learns."
-        elif known:
-            share = "Nearly all" if known > 0.95 else f"About {round(known, 1):.0%}"
+        if known:
+            share = "Nearly all" if known > 0.95 else f"About {max(round(known, 1), 0.05):.0%}"
             self.caveat = f"{share} of them equal training rows, which flatters the scores."
+        if rows.held_out and (known is None or known > _MOST_CHANCE_COPIES):
+            with suppress(InputError):  # none of these rows is in the held-out period
+                self.sample, self.data = explanation.sample_rows(rows.held_out), rows.held_out
+                self.caveat = "They are the share of it that the model holds out, and never learns."
 
     def scores(self) -> Iterator[str]:
         model, found = self.model, metrics.evaluate(self.model, self.data)
@@ -144,7 +149,7 @@ class _OnRows:
 
     def reasons(self) -> Iterator[str]:
         ranked = explanations.ranked_columns(self.model, self.sample)
-        figures = [_importance(self.model, ranked, f"rows of {self.rows.name}")]
+        figures = [_importance(self.model, ranked, "these rows")]
         for column in ranked.index[ranked > 0][:_MOST_EFFECTS]:
             draw = partial(explanations.draw_effect, self.model.schema, self.rows.effect(column))
             figures.append(_figure(draw, f"The mean prediction if all rows had that {column}."))
@@ -163,7 +168,7 @@ class _OnRows:
         yield _figure(draw, accuracy.CONFUSION, 3.3 if len(names) < 10 else 4.2)
         sums = diagnostics.calibration(self.model, self.data)
         draw = partial(accuracy.draw_calibration, sums=sums)
-        yield _figure(draw, "On the line, it is as often right as it claims.")
+        yield _figure(draw, "On the line it is as sure as it is right.")
 
     def _curves(self) -> Iterator[str]:
         with suppress(InputError):  # the rows are all of one class
@@ -193,7 +198,7 @@ def _by_name(model: Predictor, found: metrics.Evaluation) -> str:
     )
     shown = [metric for metric in found.by_name[order[0]] if metric != "average_precision"]
     lines = (
-        [name, *(number(found.by_name[name][metric][0]) for metric in shown)]
+        [name, *(number(metric, found.by_name[name][metric][0]) for metric in shown)]
         for name in order[:_MOST_LISTED]
     )
     html = table([what, *map(metric_name, shown)], lines, numbers=True)
@@ -232,7 +237,8 @@ def _importance(model: Predictor, ranked: "pd.Series", rows: str) -> str:
 
 def _inside(model: Predictor, plots: Plots) -> Iterator[str]:
     # Without its commit, so that the page does not name the store.
-    lines = described(validated_overview(model, None) | {"columns": None, "target": None})
+    facts = validated_overview(model, None)
+    lines = described(facts | {"columns": None, "target": None, "batches": []})
     yield table([], (line for line in lines.items() if line[0] not in ("task", "classes")))
     progress = "the solver's residual" if isinstance(model, Model) else "the training loss"
     captions = {

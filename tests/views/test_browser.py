@@ -178,7 +178,7 @@ def test_a_classifier_s_dashboard_fits_600_pixels_in_the_dark_theme(lab):
     lab.set_theme("Dark")
     accuracy, baseline = board.score("accuracy")
     assert accuracy > baseline == pytest.approx(0.7, abs=0.06)
-    for title, caption in [("Importance", "worth"), ("Batches", "rise"), ("Confusion", "red")]:
+    for title, caption in [("Importance", "worth"), ("Batches", "drift"), ("Confusion", "are red")]:
         board.open(title)
         board.root.locator("figcaption", has_text=caption).wait_for()
     ends = "all => all.map(each => each.getBoundingClientRect().right)"

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from daskelm import ELMRegressor, MLPClassifier, ReadingOptions, load
+from daskelm import ELMRegressor, ESNRegressor, MLPClassifier, ReadingOptions, load
 from daskelm.data.distinct import DistinctRows
 from daskelm.views import report
 from tests.helpers import classification, regression, rmse, shop
@@ -78,3 +78,11 @@ def test_a_report_needs_neither_rows_nor_an_elm(store, undrawn):
     page = ELMRegressor(20).fit(*regression(), store=store).report()
     for text in ("Validation error", "baseline", "What each column is worth"):
         assert text in page
+
+
+def test_a_reservoir_s_report_scores_its_steps(undrawn):
+    wave = np.sin(np.arange(501) / 5) + np.random.default_rng(0).normal(0, 0.1, 501)
+    x, y = wave[:-1, None], wave[1:]
+    model = ESNRegressor(20).fit(x, y)
+    assert f"R²</td><td>{model.score(x, y):.4f}" in model.report(x, y)
+    assert "Validation error" in model.report()

@@ -38,6 +38,8 @@ class Panels:
     def views(self) -> dict[str, Callable[[], str]]:
         """By their titles."""
         model = self.step.base
+        if model.schema.series:  # steps cannot be sampled one at a time
+            return {"Batches": self.batches}
         by_task: dict[str, dict[str, Callable[[], str]]] = {
             "regression": {"Predictions": self.predictions},
             "classification": {"Confusion": self.confusion},

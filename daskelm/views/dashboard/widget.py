@@ -107,7 +107,7 @@ class Dashboard:
             self._draw()
 
     def _open_tab(self, _: Any) -> None:
-        with self._working(), self._explaining_errors():
+        with self._working(locks_sliders=False), self._explaining_errors():
             self._draw_tab()
 
     def _press(self, action: Callable[[], str], button: Any) -> None:

@@ -14,7 +14,7 @@ from daskelm.views.plotting.legends import shortened
 
 PREDICTIONS = "Exact predictions lie on the line."
 CONFUSION = "Mistakes are red, on a scale of their own."
-BATCHES = "A rise means that the new rows differ from those before."
+BATCHES = "A rise shows that the rows have drifted."
 MOST_PANELS = 6  # of targets
 _MOST_LABELS, _MOST_NUMBERED, _MOST_BATCH_LABELS = 40, 8, 8
 _MOST_EVEN_SPREADS = 40  # a wider range would leave most rows in a few dots
@@ -27,9 +27,12 @@ def draw_predictions(ax: Any, density: Density) -> Any:
     )
     weights, edges = density.weights, density.edges
     filled = np.ma.masked_equal(weights.T, 0)
-    mesh = ax.pcolormesh(edges, edges, filled, norm="log", rasterized=True)
+    matplotlib = require_extra("matplotlib", "jupyter")
+    # Without its darkest end, in which a lone row would be lost on a dark page.
+    colours = matplotlib.colors.ListedColormap(matplotlib.colormaps["viridis"].colors[64:])
+    mesh = ax.pcolormesh(edges, edges, filled, cmap=colours, norm="log", rasterized=True)
     mesh.set_clim(filled.min(), max(filled.max(), 10 * filled.min()))
-    ax.figure.colorbar(mesh, label="rows", shrink=0.8)
+    ax.figure.colorbar(mesh, label="rows", shrink=0.8, format="{x:,g}")
     ends, bins = edges[[0, -1]], density.bins
     ax.plot(ends, ends, color="tab:red", linewidth=1)
     if np.ptp(ends) > _MOST_EVEN_SPREADS * bins.spread:
@@ -76,7 +79,8 @@ def draw_calibration(ax: Any, sums: Floats) -> Any:
     weight, confidence, right = sums[:, sums[0] > 0]
     error = np.abs(confidence - right).sum() / weight.sum()
     ax = labelled_axes(ax, f"Calibration (expected error {error:.3f})", "confidence", "accuracy")
-    ax.plot(confidence / weight, right / weight, "o-")
+    ax.plot(confidence / weight, right / weight, linewidth=0.7)
+    ax.scatter(confidence / weight, right / weight, 3 + 150 * np.sqrt(weight / weight.sum()))
     ax.plot([0, 1], [0, 1], color="grey", linewidth=1)
     return ax
 
@@ -94,10 +98,11 @@ def draw_batches(ax: Any, model: Model) -> Any:
     places = np.arange(len(batches))
     ax.plot(places, errors, "o-" if len(batches) <= 60 else "-", markersize=4)
     ax.set_ylim(0, 1.08 * np.nanmax(errors) or 1)
-    beside = ax.twinx()
-    beside.bar(places, shares, color="tab:orange", alpha=0.4)
-    beside.set(ylabel="cells out of known range, % (bars)", ylim=(0, np.nanmax([1, *2 * shares])))
-    beside.spines.right.set_visible(True)
+    if np.isfinite(shares).any():  # the batches of a first fit have none
+        beside, top = ax.twinx(), max(1, 2 * np.nanmax(shares))
+        beside.bar(places, shares, color="tab:orange", alpha=0.4)
+        beside.set(ylabel="cells out of known range, % (bars)", ylim=(0, top))
+        beside.spines.right.set_visible(True)
     named = places[:: -(-len(batches) // _MOST_BATCH_LABELS)]
     names = [shortened(batches[place].name) for place in named]
     ax.set_xticks(named, names, rotation=35, ha="right", rotation_mode="anchor", parse_math=False)

@@ -10,7 +10,7 @@ from daskelm.errors import require_extra
 from daskelm.model.evaluation import explanation
 from daskelm.model.predictor import Predictor
 from daskelm.views.plotting.figures import labelled_axes
-from daskelm.views.plotting.legends import MOST_LINES, add_legend, shortened
+from daskelm.views.plotting.legends import BESIDE, MOST_LINES, add_legend, shortened
 
 _MOST_BARS = 20
 
@@ -53,5 +53,5 @@ def draw_effect(schema: Schema, effect: Any, ax: Any) -> Any:
             dotted = [ax.axhline(level, color=line.get_color(), ls=":") for level, line in levels]
             lines, names = [*lines[: len(names)], dotted[0]], [*names, "if missing"]
     if names:
-        add_legend(ax, lines, names)
+        add_legend(ax, lines, names, **BESIDE if len(names) > 1 else {})
     return ax

@@ -14,7 +14,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": "medium",
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
 }
 Drawing = Callable[[Any], Any]  # takes axes
 

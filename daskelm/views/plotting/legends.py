@@ -5,6 +5,7 @@ from typing import Any
 
 MOST_LINES = 10  # which is as many colours as there are
 _LONGEST = 22
+BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1}
 
 
 def shortened(name: object) -> str:

@@ -16,6 +16,7 @@ from daskelm.model.state import Model
 from daskelm.views.display import NO_SCORE
 from daskelm.views.plotting import accuracy, explanations, ranks
 from daskelm.views.plotting.figures import labelled_axes, panels
+from daskelm.views.plotting.legends import BESIDE
 from daskelm.views.progress_bars import progress_bar
 
 
@@ -48,7 +49,7 @@ class Plots:
             colour = colours(place / len(scores.alphas))
             ax.plot(scores.sizes, errors[:, place], ".-", color=colour, label=f"{alpha:.2g}")
         ax.plot(scores.best()[0], errors.min(), "r*", markersize=12, label="best")
-        ax.legend(title="alpha", fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+        ax.legend(title="alpha", fontsize="small", **BESIDE)
         return ax
 
     def usefulness(self, ax: Any = None) -> Any:

@@ -21,6 +21,7 @@ def draw_roc(ax: Any, curves: Mapping[str, Curve]) -> Any:
     areas = {name: curve.roc_auc for name, curve in curves.items()}
     _draw(ax, curves, points, areas, "area")
     ax.plot([0, 1], [0, 1], **_BASELINE)
+    ax.get_legend().set_loc("lower right")
     return ax
 
 
