@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from daskelm.data.readers.opening import read as read
     from daskelm.data.reading import ReadingOptions as ReadingOptions
+    from daskelm.data.series.lagging import lagged as lagged
     from daskelm.estimators.classifiers import ELMClassifier as ELMClassifier
     from daskelm.estimators.classifiers import MLPClassifier as MLPClassifier
     from daskelm.estimators.loading import load as load
@@ -22,6 +23,7 @@ _HOMES = {
     "MLPClassifier": "estimators.classifiers",
     "MLPRegressor": "estimators.regressors",
     "ReadingOptions": "data.reading",
+    "lagged": "data.series.lagging",
     "load": "estimators.loading",
     "read": "data.readers.opening",
     "verify": "handles.verifying",

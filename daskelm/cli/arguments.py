@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.cli.options import Batching, Reading
+from daskelm.cli.options import Batching, Reading, Series
 from daskelm.data.containers.recognition import is_dask_frame
 from daskelm.data.readers.opening import open_data
 from daskelm.data.readers.request import Data, Options, Request
@@ -20,7 +20,7 @@ _MOST_CODES = 100
 
 
 def open_for_fit(
-    path: str, reading: Reading, batching: Batching, *, holdout: float | None, time: str | None
+    path: str, reading: Reading, batching: Batching, series: Series, *, holdout: float | None
 ) -> tuple[dict[str, Any], ReadingOptions]:
     """The rows, and how every later call on the model is to read its own."""
     remembered = ReadingOptions(
@@ -37,9 +37,20 @@ def open_for_fit(
         raise InputError(
             f"Name what is to be predicted with --target: {', '.join(data.names[:30])}."
         )
-    rows = _named(data.select(_request(data, reading, target, batching)), batching)
-    time = time and data.resolved(time)[0]
-    return rows, replace(remembered, time=time, conventions=data.conventions)
+    request = _request(data, reading, target, batching)
+    if series.is_lagged:
+        from daskelm.cli import lagged_rows
+
+        rows, windows = lagged_rows.for_fit(data, request, series)
+        remembered = replace(remembered, lags=windows.to_json())
+    else:
+        rows = data.select(request)
+    time = series.time and data.resolved(series.time)[0]
+    if series.is_lagged and not holdout and time not in rows["X"].columns:
+        time = None  # it has served for the lags, and was then dropped
+    if series.by:
+        rows["series"] = data.resolved(series.by)
+    return _named(rows, batching), replace(remembered, time=time, conventions=data.conventions)
 
 
 def open_for_model(handle: Handle, path: str, reading: Reading) -> dict[str, Any]:
@@ -70,12 +81,22 @@ def open_for_update(
 
 def open_for_prediction(handle: Handle, path: str, reading: Reading, ids: str | None) -> Any:
     data, schema = _open(path, reading, handle.reading_), handle.schema_
+    others = {"ids": [*dict.fromkeys(data.resolved(ids))]} if ids else {}
+    if handle.reading_.lags:
+        from daskelm.cli import lagged_rows
+
+        return lagged_rows.for_model(handle, data, Request(None, others=others), has_y=False)
     drop = data.resolved(reading.drop)
     if not (schema.columns.names or data.default_target):  # then the features go by position
         drop += data.resolved(reading.target) or [data.find(n) or "" for n in schema.target_names]
     features = data.resolved(reading.features) or None
-    others = {"ids": [*dict.fromkeys(data.resolved(ids))]} if ids else {}
     return data.select(_knowing(handle, Request(features, drop, others)))
+
+
+def open_for_forecast(handle: Handle, path: str, reading: Reading) -> Any:
+    from daskelm.cli import lagged_rows
+
+    return lagged_rows.table_for(handle, _open(path, reading, handle.reading_), Request(None))
 
 
 def infer_task(y: Any) -> str:
@@ -113,6 +134,11 @@ def _open(path: str, reading: Reading, earlier: ReadingOptions) -> Data:
 
 
 def _select(handle: Handle, data: Data, reading: Reading, batching: Batching) -> dict[str, Any]:
+    if lags := handle.reading_.lags:
+        from daskelm.cli import lagged_rows
+
+        request = _request(data, reading, lags["targets"], batching)
+        return lagged_rows.for_model(handle, data, request, has_y=True)
     target = reading.target or handle.schema_.target_names or data.default_target
     if not target:
         raise InputError("The model does not know its target's name. Pass --target.")

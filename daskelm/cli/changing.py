@@ -42,7 +42,7 @@ def add_nodes(
     """Add hidden nodes, without the original data."""
     handle = open_elm(model, device)
     rows = rows_for(handle, data, reading, batching)
-    handle.add_nodes(count, **rows, activation=activation, init=init, weight_scale=weight_scale)
+    handle.add_nodes(count, **rows, **_kind(handle, activation, init), weight_scale=weight_scale)
     report(handle)
 
 
@@ -133,7 +133,7 @@ def grow(
 
     handle = open_elm(model, device)
     rows = rows_for(handle, data, reading, batching)
-    handle.grow(max_nodes, **rows, activation=activation, init=init)
+    handle.grow(max_nodes, **rows, **_kind(handle, activation, init))
     printing.print_growth(handle.history_[-1]["errors"])
     report(handle)
 
@@ -173,6 +173,13 @@ def rows_for(
     from daskelm.cli.arguments import open_for_update
 
     return {} if data is None else open_for_update(handle, data, reading, batching)
+
+
+def _kind(handle: "Handle", activation: str | None, init: str | None) -> dict[str, Any]:
+    given = {name: value for name, value in (("activation", activation), ("init", init)) if value}
+    if given and handle.schema_.series:
+        raise InputError(f"An echo-state network adds reservoirs. Leave out --{min(given)}.")
+    return given
 
 
 def report(handle: "Handle") -> None:

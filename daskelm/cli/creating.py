@@ -14,6 +14,7 @@ from daskelm.cli.options import (
     Json,
     Overwrite,
     Reading,
+    Series,
     parse_alpha,
     parse_numbers,
 )
@@ -31,15 +32,13 @@ def fit(
     data: Data,
     reading: Reading,
     batching: Batching,
+    series: Series,
     computing: Computing,
     model: Annotated[str, Option(help="Where to store the model.")],
-    estimator: Annotated[str, Option(help="elm or mlp.")] = "elm",
+    estimator: Annotated[str, Option(help="elm, esn or mlp.")] = "elm",
     task: Annotated[str | None, Option(help="regression or classification.")] = None,
     holdout: Annotated[
         float | None, Option(help="A share of the rows to score on, and never learn.")
-    ] = None,
-    time: Annotated[
-        str | None, Option(help="The name of the time: hold out the latest rows.")
     ] = None,
     activation: Activation = None,
     alpha: Annotated[str | None, Option(help="The ridge; by default, auto for an ELM.")] = None,
@@ -56,6 +55,9 @@ def fit(
     precision: Annotated[str | None, Option(help="auto, int8, float32 or float64.")] = None,
     solver: Annotated[str | None, Option(help="cholesky, cg, admm or blocked.")] = None,
     balanced: Annotated[bool, Option("--balanced", help="Weigh the classes equally.")] = False,
+    spectral_radius: Annotated[float | None, Option(help="ESN: by default, 0.9.")] = None,
+    leak_rate: Annotated[float | None, Option(help="ESN: above 0, and up to 1.")] = None,
+    washout: Annotated[int | None, Option(help="ESN: each series' steps to skip.")] = None,
     layers: Annotated[str | None, Option(help="MLP: hidden layer sizes, with commas.")] = None,
     learning_rate: Annotated[float | None, Option(help="MLP: the step size.")] = None,
     momentum: Annotated[float | None, Option(help="MLP: from 0 to 1.")] = None,
@@ -72,15 +74,19 @@ def fit(
     from daskelm.cli import printing
     from daskelm.cli.arguments import infer_task, open_for_fit
 
-    if estimator not in ("elm", "mlp"):
-        raise InputError(f"--estimator must be elm or mlp, not {estimator!r}.")
+    if estimator not in ("elm", "esn", "mlp"):
+        raise InputError(f"--estimator must be elm, esn or mlp, not {estimator!r}.")
     if task not in (None, "regression", "classification"):
         raise InputError(f"--task must be regression or classification, not {task!r}.")
-    rows, remembered = open_for_fit(data, reading, batching, holdout=holdout, time=time)
-    chosen = task or infer_task(rows["y"])
+    _require_suited(estimator, task, reading, series, holdout)
+    rows, remembered = open_for_fit(data, reading, batching, series, holdout=holdout)
+    if (by := rows.pop("series", None)) and estimator == "esn":
+        rows["series"] = by[0]
+    is_quantity = estimator == "esn" or (series.is_lagged and _is_numeric(rows["y"]))
+    chosen = task or ("regression" if is_quantity else infer_task(rows["y"]))
     sizes = parse_numbers(layers, int) or (nodes and [nodes])
     size = (
-        {"n_hidden": nodes} if estimator == "elm" and not layers else {"hidden_layer_sizes": sizes}
+        {"n_hidden": nodes} if estimator != "mlp" and not layers else {"hidden_layer_sizes": sizes}
     )
     parameters = size | {
         "activation": activation,
@@ -94,6 +100,9 @@ def fit(
         "solver": solver,
         "class_weight": "balanced" if balanced else None,
         "device": None if device == "cpu" else device,
+        "spectral_radius": spectral_radius,
+        "leak_rate": leak_rate,
+        "washout": washout,
         "learning_rate": learning_rate,
         "momentum": momentum,
         "batch_size": batch_size,
@@ -107,15 +116,42 @@ def fit(
     kept: dict[str, Any] = {} if keep == "auto" else {"keep": keep}
     handle.fit(**rows, **kept, store=model, overwrite=overwrite, reading=remembered)
     held_out = _held_out_scores(handle, rows) if holdout else None
-    printing.describe(handle, as_json=as_json, task_was_inferred=task is None, held_out=held_out)
+    printing.describe(
+        handle, as_json=as_json, task_was_inferred=not (task or is_quantity), held_out=held_out
+    )
+
+
+def _require_suited(
+    estimator: str, task: str | None, reading: Reading, series: Series, holdout: float | None
+) -> None:
+    is_esn = estimator == "esn"
+    for is_wrong, message in (
+        (is_esn and task == "classification", "An echo-state network is for regression only."),
+        (is_esn and reading.folds, "An echo-state network's folds are stretches of time."),
+        (is_esn and "," in (series.by or ""), "An echo-state network takes one column in --by."),
+        (series.step and not series.is_lagged, "--step is for --lags and --horizon."),
+        (
+            series.by and not (is_esn or series.is_lagged),
+            "--by is for --lags, --horizon and --estimator esn.",
+        ),
+        (
+            series.is_lagged and holdout and not (series.time or reading.folds),
+            "Neighbouring rows share their lags, so hold out the latest: add --time.",
+        ),
+    ):
+        if is_wrong:
+            raise InputError(message)
+
+
+def _is_numeric(y: Any) -> bool:
+    return all(dtype.kind in "iuf" for dtype in (y.dtypes if y.ndim == 2 else [y.dtype]))
 
 
 def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> "pd.DataFrame | None":
     """The model is stored by now, so the command must not seem to fail."""
     try:
-        return handle.evaluate(
-            rows["X"], rows["y"], rows.get("sample_weight"), held_out=True, folds=rows.get("folds")
-        )
+        wanted = "X", "y", "sample_weight", "folds"
+        return handle.evaluate(**{k: v for k, v in rows.items() if k in wanted}, held_out=True)
     except InputError as error:
         print(f"--holdout {handle.reading_.holdout:g} gave no score. {error}", file=sys.stderr)
         return None

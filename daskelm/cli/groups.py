@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from functools import wraps
 from typing import Any
 
-from daskelm.cli.options import Batching, Computing, Reading
+from daskelm.cli.options import Batching, Computing, Reading, Series
 
-_GROUPS = Reading, Batching, Computing
+_GROUPS = Reading, Batching, Series, Computing
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -53,6 +53,25 @@ class Batching:
 
 
 @dataclass(frozen=True)
+class Series:
+    """How the rows of DATA follow each other in time."""
+
+    time: Annotated[
+        str | None, Option(help="The name of the time: lag by it, and hold out the latest rows.")
+    ] = None
+    by: Annotated[str | None, Option(help="The names that tell series apart, with commas.")] = None
+    lags: Annotated[str | None, Option(help="How many of the target's latest values to use.")] = (
+        None
+    )
+    horizon: Annotated[str | None, Option(help="The steps ahead; several, with commas.")] = None
+    step: Annotated[str | None, Option(help="Such as 1h; by default, the commonest gap.")] = None
+
+    @property
+    def is_lagged(self) -> bool:
+        return self.lags is not None or self.horizon is not None
+
+
+@dataclass(frozen=True)
 class Computing:
     """Where the work is done; by default, in threads."""
 

@@ -8,15 +8,17 @@ from typer import Argument, Option
 from daskelm.cli.options import Computing, Data, Device, Json, Model, Overwrite, Reading
 from daskelm.errors import InputError
 
+Output = Annotated[
+    str, Option("--output", "-o", help="A .zarr, .parquet, .csv or .nc path, perhaps on s3://.")
+]
+
 
 def predict(
     model: Model,
     data: Data,
     reading: Reading,
     computing: Computing,
-    output: Annotated[
-        str, Option("--output", "-o", help="A .zarr, .parquet, .csv or .nc path, perhaps on s3://.")
-    ],
+    output: Output,
     ids: Annotated[str | None, Option("--id", help="Columns to carry along, with commas.")] = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     std: Annotated[bool, Option("--std", help="Add each prediction's spread.")] = False,
@@ -25,18 +27,36 @@ def predict(
 ) -> None:
     """Write a prediction for each row, in the order of the input."""
     from daskelm.cli.arguments import open_for_prediction
-    from daskelm.data.readers.listing import find_files
     from daskelm.handles.families import open_handle
 
     handle = open_handle(model, device=device)
-    place = Path(output.rpartition("://")[2]).expanduser().resolve()
-    if place in {Path(file.path).resolve() for file in find_files(data)}:
-        raise InputError(f"{output} is part of the input, so it is never overwritten.")
+    _require_apart(output, data)
     rows = open_for_prediction(handle, data, reading, ids)
     n_rows = handle.predict_to(
         rows["X"], output, ids=rows.get("ids"), proba=proba, std=std, overwrite=overwrite
     )
     print(f"Wrote {n_rows:,} predictions to {output}")
+
+
+def forecast(
+    model: Model,
+    data: Data,
+    reading: Reading,
+    computing: Computing,
+    output: Output,
+    device: Device = "cpu",
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the next values of each series in DATA, with their times."""
+    from daskelm.cli.arguments import open_for_forecast
+    from daskelm.handles.families import open_handle
+    from daskelm.handles.forecasting import write_forecasts
+
+    handle = open_handle(model, device=device)
+    _require_apart(output, data)
+    table = open_for_forecast(handle, data, reading)
+    n_rows = write_forecasts(handle, table, output, overwrite=overwrite)
+    print(f"Wrote {n_rows:,} forecasts to {output}")
 
 
 def score(
@@ -157,4 +177,12 @@ def export(
     print(f"Wrote {output}")
 
 
-COMMANDS = predict, score, explain, info, save, verify, report, export
+def _require_apart(output: str, data: str) -> None:
+    from daskelm.data.readers.listing import find_files
+
+    place = Path(output.rpartition("://")[2]).expanduser().resolve()
+    if place in {Path(file.path).resolve() for file in find_files(data)}:
+        raise InputError(f"{output} is part of the input, so it is never overwritten.")
+
+
+COMMANDS = predict, forecast, score, explain, info, save, verify, report, export

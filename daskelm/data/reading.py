@@ -35,6 +35,8 @@ class ReadingOptions:
         The columns in which the commands find the weights, fold labels and batch labels.
     held_out_period, held_out_groups : tuple
         The times or the groups that the fit has found to make up its holdout.
+    lags : mapping
+        How ``daskelm fit --lags`` has made rows of a table, for the later commands to do alike.
     conventions : mapping
         What the training files showed of their own form, such as the decimal mark. It settles
         what later files leave open.
@@ -57,6 +59,7 @@ class ReadingOptions:
     batch_by: str | None = None
     held_out_period: tuple[float, ...] = ()
     held_out_groups: tuple[int, ...] = ()
+    lags: Mapping[str, Any] = field(default_factory=dict)
     conventions: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

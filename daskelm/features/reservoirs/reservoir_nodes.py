@@ -10,7 +10,8 @@ from daskelm.errors import InputError
 from daskelm.features.encoding import Encoding
 from daskelm.features.nodes.blocks import NodeBlock, numbered
 from daskelm.features.nodes.kind import Evaluate, Tile
-from daskelm.features.nodes.recipes import Recipe, Survey
+from daskelm.features.nodes.recipes import Recipe
+from daskelm.features.nodes.survey import Survey
 from daskelm.features.onnx_graph import OnnxGraph, OnnxInputs
 from daskelm.features.reservoirs.dynamics import UNITS, Design, Reservoirs, States
 from daskelm.features.reservoirs.steps import Steps, StepTile
