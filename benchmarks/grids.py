@@ -15,14 +15,18 @@ from daskelm import ELMRegressor, read
 from datasets import climate, synthetic
 
 DASKELM = [sys.executable, "-m", "daskelm"]
-_FIT_AND_TIME = """
+# The fit from memory is taken off, so that only the reader is compared.
+_TIME_READING = """
 import sys, time
+import numpy as np
 from daskelm import ELMRegressor, read
-def fit():
+def fit(rows):
     start = time.perf_counter()
-    ELMRegressor(16, init="random", scaling="standard").fit(*read(sys.argv[1], "y"))
+    ELMRegressor(16, init="random", scaling="standard").fit(*rows())
     return time.perf_counter() - start
-print(min(fit() for _ in range(3)))
+arrays = [*np.load(sys.argv[2]).values()]
+times = [[fit(lambda: read(sys.argv[1], "y")), fit(lambda: arrays)] for _ in range(5)]
+print(*np.min(times, axis=0))
 """
 
 
@@ -90,7 +94,7 @@ def archives(options):
 
 def readers(options):
     """Reading 2,000,000 rows of 20 inputs into a fit of 16 nodes; in seconds"""
-    header("files", "baseline", "this version", "ratio")
+    header("files", "baseline: fit", "of which reading", "this version: fit", "of which reading")
     x, y = synthetic.generate(2_000_000, 20)
     columns = {f"x{place}": column for place, column in enumerate(x.T)} | {"y": y}
     data = xr.Dataset(
@@ -98,6 +102,7 @@ def readers(options):
         {"time": xr.date_range("2000", periods=200), "lat": np.arange(100) / 2},
     )
     with scratch() as folder:
+        np.savez(folder / "rows.npz", x, y)
         data.to_netcdf(folder / "one.nc")
         data.chunk(time=25).to_zarr(folder / "one.zarr", consolidated=False)
         (folder / "twenty").mkdir()
@@ -109,13 +114,15 @@ def readers(options):
         for name in "one.nc", "twenty", "one.zarr", "plain.h5", "plain.zarr":
             versions = options.baseline, Path(__file__).parents[1]
             before, now = (_seconds_to_fit(version, folder / name) for version in versions)
-            row(name, before, now, now / before)
+            row(name, *before, *now)
 
 
 def _seconds_to_fit(checkout, path):
     environment = os.environ | {"PYTHONPATH": str(checkout)}
-    command = [sys.executable, "-c", _FIT_AND_TIME, path]
-    return float(subprocess.check_output(command, cwd=checkout, env=environment))
+    command = [sys.executable, "-c", _TIME_READING, path, path.with_name("rows.npz")]
+    output = subprocess.check_output(command, cwd=checkout, env=environment)
+    from_file, from_memory = map(float, output.split())
+    return from_file, from_file - from_memory
 
 
 def _options(parser):

@@ -97,11 +97,11 @@ class _Mask:
     def __call__(self, values: HostArray) -> HostArray:
         values = np.asarray(values)
         floats = values.astype(np.result_type(values.dtype, np.float32), copy=False)
-        is_plain = self == _Mask()
-        if is_plain and not np.fmax.reduce(floats, axis=None, initial=0) >= _FLOAT_FILL:
-            return floats
-        invalid = (floats < self.low) | (floats > self.high) | (floats == _FLOAT_FILL)
-        invalid |= np.isin(floats, np.array(self.marks, floats.dtype))
+        invalid = floats == _FLOAT_FILL
+        if (self.low, self.high) != (-np.inf, np.inf):
+            invalid |= (floats < self.low) | (floats > self.high)
+        if self.marks:
+            invalid |= np.isin(floats, np.array(self.marks, floats.dtype))
         if self.fill:
             invalid |= (floats >= self.fill[0]) & (floats <= self.fill[1])
         return np.where(invalid, np.nan, floats) if invalid.any() else floats
