@@ -134,7 +134,7 @@ class AlignedData:
         cells = self.intake.cells
         return (len(cells.mean),) if cells else tuple(self.columns["y"].shape[1:])
 
-    def within(self, field: Field | None, *, fills: bool = True) -> "AlignedData":
+    def within(self, field: Field | None) -> "AlignedData":
         """With only the targets that are not always masked, and their gaps filled."""
         if field is None or field.cells is None:
             return self
@@ -143,7 +143,7 @@ class AlignedData:
                 f"y has {width:,} column(s), but the model was fitted on a field of "
                 f"{field.size:,} cells. Pass the same targets."
             )
-        intake = replace(self.intake, cells=field.cells, fills_targets=fills)
+        intake = replace(self.intake, cells=field.cells)
         return replace(self, intake=intake, fingerprint=None)
 
     def source(self, n_parts: int) -> Source:

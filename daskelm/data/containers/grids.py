@@ -57,7 +57,8 @@ def grid_features(
     is_data = np.array([name is None or name in data.data_vars for name in found.views])
     one_of = tuple(np.flatnonzero(is_data[found.owners]).tolist()) if follows_cf else None
     check = Check(columns, "mask" if data.attrs.get(GAPS, True) else "refuse", one_of=one_of)
-    return _GridFeatures(grid.matrix(Blocks.of(grid.sizes, grid.views)), check, grid)
+    blocks = Blocks.of(grid.sizes, grid.views)
+    return _GridFeatures(grid.matrix(blocks), check, grid, blocks)
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,7 @@ class _Grid:
 @dataclass(frozen=True)
 class _GridFeatures(Features):
     grid: _Grid
+    blocks: Blocks  # of `array`; a wide y or a wide result needs smaller ones
 
     def paired(self, others: dict[str, Any]) -> dict[str, Any]:
         return {role: self.grid.labelled(data, role) for role, data in others.items()}
@@ -151,12 +153,12 @@ class _GridFeatures(Features):
                 view = replace(view, variable=masked(view.variable))
             flat = partial(blocks.flattened, [view], convert, width, view.variable.dtype)
             arrays[role] = flat() if stored is None else stored
-        return {"x": self.grid.matrix(blocks)} | arrays
+        return {"x": self._matrix(blocks)} | arrays
 
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
         grid, n_results = self.grid, 1 if labels.entries is None else len(labels.entries)
         blocks = Blocks.of(grid.sizes, grid.views, 8 * n_results)
-        values = blocks.unflattened(apply(grid.matrix(blocks)))
+        values = blocks.unflattened(apply(self._matrix(blocks)))
         coords, dims = grid.coords, [*grid.sizes]
         if labels.field:
             # The height at which X was measured is not that of the target.
@@ -169,6 +171,9 @@ class _GridFeatures(Features):
             entries = {} if labels.entries is None else {labels.axis: labels.entries}
             coords = coords.assign_coords(entries)
         return xr.DataArray(values, coords.coords, dims, labels.name)
+
+    def _matrix(self, blocks: Blocks) -> Container:
+        return self.array if blocks == self.blocks else self.grid.matrix(blocks)
 
 
 def _convert(readings: Sequence[_Reading], shape: tuple[int, ...], *pieces: HostArray) -> HostArray:

@@ -46,7 +46,8 @@ class Check:
         if longitudes := self.columns.longitudes:  # one place is one number, in either convention
             x = x.astype(np.result_type(x.dtype, np.float32))
             x[:, longitudes] %= 360
-        if self.gaps == "mask" and x.dtype.kind == "f" and (missing := np.isnan(x)).any():
+        if self.gaps == "mask" and x.dtype.kind == "f" and np.isnan(x.min(initial=0)):
+            missing = np.isnan(x)
             if self.one_of is None:
                 return x, ~missing.any(axis=1)
             if self.one_of:
