@@ -8,6 +8,7 @@ from typing import Any
 from dask.utils import format_bytes
 
 from daskelm.model.evaluation import held_out, metrics
+from daskelm.model.partitions.plans import ForwardByBatch
 from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model, Status
@@ -52,7 +53,8 @@ def validation_html(model: Model, rmse: float | None, sample: held_out.HeldOut |
     if sample and not is_regression:
         found = metrics.of_classes(model, sample.outputs, sample.rows).overall
         scores = score_table({metric: found[metric] for metric in ("accuracy", "log_loss")})
-        return scores + note(f"On a sample of {len(sample.rows):,} held-out rows.")
+        order = ", not forward in time" if isinstance(model.validation, ForwardByBatch) else ""
+        return scores + note(f"On a sample of {len(sample.rows):,} held-out rows{order}.")
     if rmse is None:
         return note(NO_SCORE) if isinstance(model.total, Summaries) else ""
     source = f"Validation error, {held_out.method_of(model)}."

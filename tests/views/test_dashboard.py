@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
 
-from daskelm import ELMClassifier, ELMRegressor, load
+from daskelm import ELMClassifier, ELMRegressor, ESNRegressor, load
 from daskelm.views.dashboard import panels
 from tests.helpers import assert_is_ridge, classification, files_of, regression
 
@@ -97,6 +97,15 @@ def test_no_score_is_shown_after_every_row_has_helped_to_prune(undrawn):
     press(board, "prune")
     assert "no validation score" in board.score.value
     assert "RMSE" not in board.score.value
+
+
+def test_a_reservoir_gets_more_reservoirs(store, undrawn):
+    model = ESNRegressor(20).fit(X[:400], Y[:400], store=store)
+    board = model.dashboard()
+    board.count.value = 10
+    assert "Added 10 reservoir nodes" in press(board, "add")
+    press(board, "apply")
+    assert load(store).hidden(X[:50]).shape == (50, 30)
 
 
 @pytest.mark.parametrize("rows", ["in this process", "kept", "given"])

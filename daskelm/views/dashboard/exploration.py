@@ -9,6 +9,7 @@ from daskelm.errors import InputError
 from daskelm.model.evaluation import held_out
 from daskelm.model.selection import tuning
 from daskelm.model.selection.growth import Addition
+from daskelm.model.series.recurrence import MoreReservoirs
 from daskelm.model.state import Model
 
 # Takes the model that exploring began from and the one to replace it, and gives that as stored.
@@ -59,19 +60,26 @@ class Exploration:
     def can_prune(self) -> bool:
         return self.step.size < len(self.step.base.usable)
 
+    @property
+    def additions(self) -> dict[str, Addition]:
+        """By the kind of node that each adds."""
+        if self.step.base.schema.series:
+            return {"reservoir": MoreReservoirs()}
+        return {init: Addition(init=init) for init in ("guided", "random")}
+
     def set_size(self, size: int) -> None:
         self._slide(replace(self.step, name="the change of size", size=size))
 
     def set_alpha(self, alpha: float) -> None:
         self._slide(replace(self.step, name="the change of alpha", alpha=alpha))
 
-    def add(self, count: int, init: str) -> str:
+    def add(self, count: int, kind: str) -> str:
         if self.data is None and not self.step.base.has_rows:
             raise InputError(
                 "New nodes need the training rows, and the model keeps none. Call dashboard(X, y)."
             )
-        grown = Addition(init=init).apply(self.step.model, count, self.data)
-        added = f"{len(grown.node_ids) - self.step.size:,} {init} nodes"
+        grown = self.additions[kind].apply(self.step.model, count, self.data)
+        added = f"{len(grown.node_ids) - self.step.size:,} {kind} nodes"
         self._steps.append(Step.to(grown.solve().noting("add nodes"), f"the addition of {added}"))
         return f"Added {added}."
 

@@ -70,8 +70,9 @@ class Dashboard:
         self.count = ui.BoundedIntText(
             128, min=1, max=10**5, description="new", layout={"width": "130px"}, **labelled
         )
+        kinds = [*self._exploration.additions]
         self.kind = ui.Dropdown(
-            options=["guided", "random"], description="kind", layout={"width": "150px"}, **labelled
+            options=kinds, description="kind", layout={"width": "150px"}, **labelled
         )
         self.add = button("Add nodes", "Add that many new nodes to those that the slider shows")
         self.prune = button("Prune", "Keep as many of the most useful nodes as the slider shows")
