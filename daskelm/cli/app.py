@@ -1,5 +1,7 @@
 """The daskelm command. Each subcommand imports what it needs when it runs, so --help is instant."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -22,6 +24,7 @@ app = typer.Typer(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # a last search for cycles among the libraries gains nothing
     try:
         with unwinding_on_signals():
             app()

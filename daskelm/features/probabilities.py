@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import expit, log_expit, log_softmax
 
 from daskelm.features.onnx_graph import OnnxGraph
@@ -40,6 +39,8 @@ class ProbabilityLink:
         loss = _LogLoss(outputs, sample)
         slopes = np.array(straight_slopes())
         value, gradient, hessian = loss.at(slopes)
+        from scipy.optimize import nnls  # which would add a tenth to every command's start
+
         for _ in range(_MOST_ROUNDS):
             factor = np.linalg.cholesky(hessian)
             aim = factor.T @ (slopes - _LEAST_SLOPE) - np.linalg.solve(factor, gradient)
