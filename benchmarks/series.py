@@ -14,6 +14,7 @@ from benchmarks.timing import header, measured, race, rmse, row, run_sections, s
 from daskelm import ESNRegressor, lagged
 
 NODES, STEPS, TESTED, TUNING_STEPS, WARM = 512, 100_000, 10_000, 20_000, 300
+LEAK_RATES = 1.0, 0.5
 
 
 def narma(n_steps):
@@ -32,16 +33,16 @@ def mackey_glass(n_steps):
     return x[:-20], x[20:, 0]
 
 
-def _ours(x, y, scale):
-    return ESNRegressor(NODES, weight_scale=scale).fit(x, y).predict
+def _ours(x, y, scale, leak):
+    return ESNRegressor(NODES, weight_scale=scale, leak_rate=leak).fit(x, y).predict
 
 
-def _reservoir(scale, bias, connectivity):
+def _reservoir(scale, bias, leak):
     from reservoirpy.nodes import Reservoir
 
     biases = np.random.default_rng(0).uniform(-bias, bias, NODES)
-    sparsity = {"input_connectivity": 1.0, "rc_connectivity": connectivity}
-    return Reservoir(NODES, sr=0.9, input_scaling=scale, bias=biases, seed=0, **sparsity)
+    sparsity = {"input_connectivity": 1.0, "rc_connectivity": 0.02}
+    return Reservoir(NODES, sr=0.9, lr=leak, input_scaling=scale, bias=biases, seed=0, **sparsity)
 
 
 def _theirs(x, y, *settings):
@@ -62,11 +63,11 @@ def _tuned(x, y):
     """Each one's best settings on the first steps. Our ridge is automatic."""
     cut, end = TUNING_STEPS * 3 // 4, TUNING_STEPS
     ours = min(
-        (0.03, 0.1, 0.3, 1, 3),
-        key=lambda scale: _error(_ours(x[:cut], y[:cut], scale), x[cut:end], y[cut:end]),
+        product((0.03, 0.1, 1, 2, 3, 5), LEAK_RATES),
+        key=lambda own: _error(_ours(x[:cut], y[:cut], *own), x[cut:end], y[cut:end]),
     )
     errors, scaled, t = {}, (x[:end] - x.mean()) / x.std(), y[:end] - y[WARM:cut].mean()
-    for settings in product((0.003, 0.01, 0.03, 0.1, 0.3), (0.25, 0.5), (0.02,)):
+    for settings in product((0.003, 0.01, 0.1, 0.2, 0.3, 0.5), (0.25, 0.5), LEAK_RATES):
         h = _reservoir(*settings).run(scaled)
         h -= h[WARM:cut].mean(axis=0)
         hh, ht = h[WARM:cut].T @ h[WARM:cut], h[WARM:cut].T @ t[WARM:cut]
@@ -82,18 +83,18 @@ def reservoirs(options):
     given = json.loads(options.settings or "{}")
     for make in narma, mackey_glass:
         x, y = make(STEPS + TESTED)
-        scale, settings = given.get(make.__name__) or _tuned(x, y)
+        own, settings = given.get(make.__name__) or _tuned(x, y)
         training = x[:STEPS], y[:STEPS]
         found = race(
             {
-                "ours": lambda: _ours(*training, scale),  # noqa: B023
+                "ours": lambda: _ours(*training, *own),  # noqa: B023
                 "theirs": lambda: _theirs(*training, *settings),  # noqa: B023
             },
             options.rounds,
         )
         cells = [(taken, _error(f, x[STEPS:], y[STEPS:])) for taken, f in found.values()]
         speed_up = cells[1][0] / cells[0][0]
-        row(make.__name__, *cells[0], *cells[1], speed_up, json.dumps([scale, settings]))
+        row(make.__name__, *cells[0], *cells[1], speed_up, json.dumps([own, settings]))
 
 
 def memory(options):

@@ -90,7 +90,7 @@ def _label_digests(labels: HostArray) -> Keys:
 def content_digest(rows: Any) -> str:
     """Of a run of rows, with their weights, folds and types."""
     digest = blake2b(f"{rows.x.dtype}{rows.x.shape}{rows.y.dtype}".encode(), digest_size=16)
-    for column in (rows.identities(), rows.weight, rows.fold):
+    for column in (rows.identities(), rows.weight, rows.fold, rows.steps and rows.steps.values):
         digest.update(b"-" if column is None else column.tobytes())
     return digest.hexdigest()
 

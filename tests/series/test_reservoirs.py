@@ -178,6 +178,7 @@ def test_growth_and_scores(tmp_path):
     before, warm = model.score(X, Y), slice(model.washout_, None)
     assert before == pytest.approx(r2_score(Y[warm], model.predict(X)[warm]))
     assert model.grow(128).score(X, Y) > max(before, 0.99)
+    assert "ESNRegressor" in model.report(X, Y)
 
 
 def test_tables_grids_and_a_column_of_series():

@@ -15,8 +15,9 @@ _MARGIN = 1.15
 _MEASURED, _MOST_ATTEMPTS = 16, 30  # reservoirs
 # Inputs that probe a reservoir: the spread of the level at which each holds a unit, and of noise.
 _PROBES = np.array([[0, 0], [0, 0.1], [0, 0.5], [0.1, 0], [0.2, 0], [0.3, 0.03]])
-_INPUT_SPREAD = 0.1  # of what standardised inputs add to a unit's sum; more would drown the past
-_MAX_BIAS = 0.5
+# Of what standardised inputs add to a unit's sum, in turn by reservoir. More would drown the past.
+_INPUT_SPREADS = np.array([0.1, 0.05, 0.15])
+_MAX_BIAS = 0.25
 _STEP_COST = 4000  # the calls that make a step take as long as updating this many units
 
 
@@ -155,9 +156,11 @@ class Design:
             [np.random.default_rng([self.seed, *key]).standard_normal(shape) for key in keys]
         )
         radii = np.abs(np.linalg.eigvals(draws[:, :UNITS])).max(axis=1)
+        spreads = _INPUT_SPREADS[[number % len(_INPUT_SPREADS) for number, _ in keys]]
+        spreads = spreads * self.weight_scale / n_columns**0.5
         return Reservoirs(
             recurrent=draws[:, :UNITS] * (self.spectral_radius / radii)[:, None, None],
-            weights=draws[:, UNITS + 1 :] * (_INPUT_SPREAD * self.weight_scale / n_columns**0.5),
+            weights=draws[:, UNITS + 1 :] * spreads[:, None, None],
             biases=np.linspace(-_MAX_BIAS, _MAX_BIAS, UNITS)[draws[:, UNITS].argsort()],
             leak_rate=self.leak_rate,
         )
