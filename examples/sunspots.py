@@ -1,4 +1,4 @@
-"""Forecast next month's sunspot number from the last two years, with a perceptron.
+"""Forecast next month's sunspot number, with an echo-state network and with a perceptron on lags.
 
     python examples/sunspots.py sunspots.csv
 
@@ -10,13 +10,21 @@ import sys
 import numpy as np
 import pandas as pd
 
-from daskelm import MLPRegressor
+from daskelm import ESNRegressor, MLPRegressor, lagged
 
-series = pd.read_csv(sys.argv[1]).iloc[:, -1].to_numpy()
-windows = np.lib.stride_tricks.sliding_window_view(series, 25)
-X, y, cut = windows[:, :-1], windows[:, -1], len(windows) * 4 // 5
+series = pd.read_csv(sys.argv[1]).iloc[:, -1].rename("spots")
+X, y = (each.compute() for each in lagged(series, lags=24, horizon=1))
+latest, cut = X[["spots_lag0"]], len(X) * 4 // 5
 
-model = MLPRegressor((8,), alpha=0.02).fit(X[:cut], y[:cut])
-forecasts = {"perceptron": model.predict(X[cut:]), "the month before": X[cut:, -1]}
+perceptron = MLPRegressor((8,), alpha=0.02).fit(X[:cut], y[:cut])
+# A reservoir remembers for itself, so it takes the latest value alone.
+reservoir = ESNRegressor(256, leak_rate=0.5, weight_scale=0.3).fit(latest[:cut], y[:cut])
+
+forecasts = {
+    "echo-state network": reservoir.predict(latest),
+    "perceptron": perceptron.predict(X),
+    "the month before": X.spots_lag0,
+}
 for name, forecast in forecasts.items():
-    print(f"{name}: RMSE {np.sqrt(np.mean((forecast - y[cut:]) ** 2)):.2f}")
+    print(f"{name}: RMSE {np.sqrt(np.mean((forecast - y)[cut:] ** 2)):.2f}")
+print("The next six months:", reservoir.generate(series, steps=6).round())

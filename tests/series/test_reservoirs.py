@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
-from daskelm import ESNRegressor, ReadingOptions, load
+from daskelm import ESNRegressor, ReadingOptions, lagged, load
 from daskelm.errors import InputError
 
 N = 3000
@@ -236,3 +236,12 @@ def test_what_cannot_work_is_refused():
     ]:
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_on_a_cluster(client, tmp_path):
+    table = dd.from_pandas(pd.DataFrame({"site": LABELS, "u": X[:, 0], "v": X[:, 1]}), 4)
+    x, y = lagged(table, "v", by="site")
+    model = esn().fit(x, y, series="site", store=tmp_path / "model").add_nodes(8)
+    model.predict_to(x, tmp_path / "out.parquet")
+    expected = esn(48).fit(x.compute(), y.compute(), series="site").predict(x.compute())
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "out.parquet").prediction, expected, 0, 1e-5)
