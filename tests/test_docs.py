@@ -62,5 +62,6 @@ def test_the_time_series_example(tmp_path, monkeypatch, capsys):
     np.savetxt(tmp_path / "series.csv", 80 * np.sin(np.arange(1500) / 42) ** 2 + noise)
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "series.csv")])
     runpy.run_path(str(ROOT / "examples" / "sunspots.py"))
-    ours, naive = map(float, re.findall(r"RMSE (.*)", capsys.readouterr().out))
-    assert ours < 0.9 * naive
+    *ours, naive = map(float, re.findall(r"RMSE (.*)", capsys.readouterr().out))
+    assert len(ours) == 2
+    assert max(ours) < 0.9 * naive

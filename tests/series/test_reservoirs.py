@@ -244,4 +244,6 @@ def test_on_a_cluster(client, tmp_path):
     model = esn().fit(x, y, series="site", store=tmp_path / "model").add_nodes(8)
     model.predict_to(x, tmp_path / "out.parquet")
     expected = esn(48).fit(x.compute(), y.compute(), series="site").predict(x.compute())
-    np.testing.assert_allclose(pd.read_parquet(tmp_path / "out.parquet").prediction, expected, 0, 1e-5)
+    np.testing.assert_allclose(
+        pd.read_parquet(tmp_path / "out.parquet").prediction, expected, 0, 1e-5
+    )
