@@ -135,17 +135,17 @@ def stations(options):
             "0.2",
             "--json",
         ]
-        for estimator in options.estimators.split(","):
-            more = ["--estimator", estimator, "--model", folder / estimator]
+        for choice in "--estimator=elm", "--init=guided", "--estimator=esn":
+            more = [choice, "--model", folder / "model", "--overwrite"]
             scores = json.loads(subprocess.check_output([*command, *more]))["holdout"]
-            row(f"daskelm fit --estimator {estimator}", scores["rows"], scores["rmse"])
+            row(f"daskelm fit {choice}", scores["rows"], scores["rmse"])
     is_late = (x.time >= x.time.sort_values().iloc[-scores["rows"]]).to_numpy()
     row("persistence", int(is_late.sum()), rmse(x["PM2.5_lag0"][is_late], y[is_late]))
     calendar = x.assign(
         time=x.time.astype("int64"),
         hour=x.time.dt.hour,
-        weekday=x.time.dt.weekday,
-        day=x.time.dt.dayofyear,
+        weekday=x.time.dt.day_of_week,
+        day=x.time.dt.day_of_year,
     )
     for name, columns in ("with", calendar), ("without", x.drop(columns="time")):
         peer = LGBMRegressor(verbose=-1).fit(columns[~is_late], y[~is_late])
@@ -157,7 +157,6 @@ def _add_options(parser):
     parser.add_argument("--settings", help="JSON, by series, as printed; skips the tuning")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--steps", type=int, default=10**7)
-    parser.add_argument("--estimators", default="elm,esn")
     parser.add_argument("--stations", type=Path, help="the Beijing multi-site table, as Parquet")
 
 

@@ -84,6 +84,8 @@ def fit(
         rows["series"] = by[0]
     is_quantity = estimator == "esn" or (series.is_lagged and _is_numeric(rows["y"]))
     chosen = task or ("regression" if is_quantity else infer_task(rows["y"]))
+    if series.is_lagged and estimator == "elm" and init is None:
+        init = "random"  # guided nodes would learn episodes by heart, and their neighbours agree
     sizes = parse_numbers(layers, int) or (nodes and [nodes])
     size = (
         {"n_hidden": nodes} if estimator != "mlp" and not layers else {"hidden_layer_sizes": sizes}

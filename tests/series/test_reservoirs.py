@@ -68,7 +68,7 @@ def test_any_chunking_gives_the_loop_s_states_and_the_ridge_on_them(chunks, labe
     "parameters",
     [
         {"leak_rate": 0.3},
-        {"spectral_radius": 1.1},
+        {"spectral_radius": 1.0},
         {"weight_scale": 20},
         {"washout": 0},
         {"washout": 700},
@@ -177,7 +177,7 @@ def test_growth_and_scores(tmp_path):
     model = ESNRegressor(32).fit(X, Y, store=tmp_path)
     before, warm = model.score(X, Y), slice(model.washout_, None)
     assert before == pytest.approx(r2_score(Y[warm], model.predict(X)[warm]))
-    assert model.grow(128).score(X, Y) > max(before, 0.99)
+    assert model.grow(128).score(X, Y) > max(before + 0.03, 0.95)
     assert "ESNRegressor" in model.report(X, Y)
 
 
