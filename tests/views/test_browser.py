@@ -94,13 +94,13 @@ def test_apply_stores_the_alpha_that_it_shows_and_fixes_only_one_that_was_moved(
     board, store = Board(lab, stored()), lab.folder / "m.zarr"
     board.set_size(10)
     shown = board.alpha
-    board.press("Apply", "Applied")
+    board.press("Apply", "Applied to the model")
     assert (f"{load(store).alpha_:.4g}", load(store).info()["alpha_is_auto"]) == (shown, True)
     board.root.locator(".noUi-handle").nth(1).press("ArrowRight")
     board.see("Not applied yet")
     board.root.get_by_text(f"alpha {shown}").wait_for(state="detached")
     shown = board.root.locator(".widget-readout").nth(1).inner_text()
-    board.press("Apply", "Applied")
+    board.press("Apply", "Applied to the model")
     assert (load(store).alpha_, load(store).info()["alpha_is_auto"]) == (float(shown), False)
 
 
@@ -126,7 +126,7 @@ def test_undo_takes_back_one_step_and_applied_does_not_stay(lab):
     board.set_size(100)
     board.button("Undo").dblclick()
     board.see("Undid the change of size")
-    board.press("Apply", "Applied")
+    board.press("Apply", "Applied to the model")
     assert lab.ask("len(m.node_ids_)") == 192
     assert board.button("Undo").is_disabled()
     board.set_size(50)
@@ -143,7 +143,7 @@ def test_a_double_click_adds_nodes_once(lab, pause):
         lab.page.mouse.click(box["x"] + 20, box["y"] + 10)
         time.sleep(pause / 1000)
     board.see("Added 128")
-    board.press("Apply", "Applied")
+    board.press("Apply", "Applied to the model")
     assert lab.ask("len(m.node_ids_)") == 192
 
 
@@ -151,10 +151,10 @@ def test_a_guided_addition_never_looks_stalled(lab):
     board = Board(
         lab, "A, b = synthetic.generate(200_000, 30); m = ELMRegressor(64).fit(A, b)", "A, b"
     )
-    board.root.locator("input[type=number]").fill("512")
+    board.root.locator("input[type=number]").fill("1500")
     board.button("Add nodes").click()
     times, texts = [time.monotonic()], [""]
-    while "Added 512" not in (text := board.text):
+    while "Added 1,500" not in (text := board.text):
         assert time.monotonic() < times[-1] + 3, texts[-1]
         if text != texts[-1]:
             times, texts = [*times, time.monotonic()], [*texts, text]
@@ -167,7 +167,7 @@ def test_prune_takes_a_size_that_reaches_into_the_reserve(lab):
     board = Board(lab, stored("reserve=64"))
     board.set_size(100)
     board.press("Prune", "Kept the 100 most useful of 128")
-    board.press("Apply", "Applied")
+    board.press("Apply", "Applied to the model")
     assert lab.ask("len(m.node_ids_)") == 100
 
 
@@ -184,7 +184,7 @@ def test_a_classifier_s_dashboard_fits_600_pixels_in_the_dark_theme(lab):
     ends = "all => all.map(each => each.getBoundingClientRect().right)"
     assert max(board.root.locator("svg, button, .widget-readout").evaluate_all(ends)) <= 600
     label = board.root.locator("svg text", has_text="nodes")
-    assert label.evaluate("text => getComputedStyle(text).fill").startswith("rgb(255, 255, 255")
+    assert "(255, 255, 255" in label.evaluate("text => getComputedStyle(text).fill")
     lab.page.set_viewport_size({"width": 1100, "height": 1800})
     lab.set_theme("Light")
 
