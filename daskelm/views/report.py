@@ -123,7 +123,7 @@ class _OnRows:
             return
         self.sample, known = explanation.sample_rows(self.data), None
         if isinstance(model, Model):
-            known = model.distinct.share_known(np.unique(self.sample.identities()))
+            known = model.distinct.share_known(np.unique(self.sample.quick_keys))
         if known:
             share = "Nearly all" if known > 0.95 else f"About {max(round(known, 1), 0.05):.0%}"
             self.caveat = f"{share} of them equal training rows, which flatters the scores."
