@@ -99,8 +99,9 @@ def _written(model: Model, writer: Writer) -> Model:
     """Items that a change has left alone are carried over, not written again."""
     layer, partitions = model.layer, list[Partition]()
     for partition in map(replace(model, writer=writer).released, model.partitions):
-        partition = replace(partition, statistics=partition.statistics.written(writer, layer))
-        if model.settings.keep == "statistics":
+        if (statistics := partition.statistics.written(writer, layer)) is not partition.statistics:
+            partition = replace(partition, statistics=statistics)
+        if partition.segments and model.settings.keep == "statistics":
             partition = replace(partition, segments=())
         elif partition.segments:
             rows = StoredRows(writer, model.settings.keep)

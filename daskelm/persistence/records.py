@@ -61,13 +61,18 @@ def schema_from(record: Mapping[str, Any], rest: Mapping[str, Any]) -> Schema:
     return Schema(**values)
 
 
-def items_in(content: Any, root: Folder) -> Iterator[Item]:
-    """All that a manifest names, wherever it does."""
-    if isinstance(content, dict) and content.keys() == {"path", "arrays"}:
-        yield Item.from_json(root, content)
-    elif isinstance(content, dict | list | tuple):
-        for part in content.values() if isinstance(content, dict) else content:
-            yield from items_in(part, root) if isinstance(part, dict | list | tuple) else ()
+def item_records(content: Any) -> Iterator[dict[str, Any]]:
+    """Of all the items that a manifest names, wherever it does."""
+    pending = [content]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, dict):
+            if len(part) == 2 and "path" in part and "arrays" in part:
+                yield part
+            else:
+                pending += part.values()
+        elif isinstance(part, (list, tuple)):
+            pending += part
 
 
 def with_tuples(record: Mapping[str, Any]) -> dict[str, Any]:

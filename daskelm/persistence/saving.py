@@ -12,7 +12,7 @@ from daskelm.errors import DamagedStoreError, StaleModelError
 from daskelm.linalg.backends.backend import Backend
 from daskelm.model.predictor import Predictor
 from daskelm.persistence import elm_format, migration, mlp_format
-from daskelm.persistence.records import Recorder, items_in
+from daskelm.persistence.records import Recorder, item_records
 from daskelm.store import commits
 from daskelm.store.folders import Folder, folder_at
 from daskelm.store.items import Item, Writer
@@ -88,7 +88,7 @@ def open_if_any(path: str | os.PathLike[str], backend: Backend) -> Stored | None
 
 
 def items_of(commit: commits.Commit) -> list[Item]:
-    return [*items_in(commit.content, commit.root)]
+    return [Item.from_json(commit.root, record) for record in item_records(commit.content)]
 
 
 def _commit(
@@ -101,7 +101,8 @@ def _commit(
     model, content = FORMATS[model.kind].write(model, recorder)
     estimator = _with_arrays_written(estimator, recorder.writer)
     content |= {"kind": model.kind, "estimator": estimator, "values": recorder.values}
-    return Stored(model, transaction.commit(content, items_in(content, recorder.writer.root)))
+    paths = {record["path"] for record in item_records(content)}
+    return Stored(model, transaction.commit(content, paths))
 
 
 def _with_arrays_written(value: Any, writer: Writer) -> Any:

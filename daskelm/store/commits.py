@@ -4,7 +4,7 @@ import errno
 import json
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,7 +22,7 @@ from daskelm.store import checkpoints, documents
 from daskelm.store.folders import Folder
 from daskelm.store.generations import latest_generation as latest_generation
 from daskelm.store.generations import manifest_key
-from daskelm.store.items import Item, Writer
+from daskelm.store.items import Writer
 
 logger = logging.getLogger("daskelm")
 
@@ -80,10 +80,9 @@ class Transaction:
         self.lineage = (*lineage[-_ANCESTORS_KEPT:], uuid4().hex)
         self._was_sent = False
 
-    def commit(self, content: dict[str, Any], items: Iterable[Item]) -> Commit:
-        """Make `content` the store's model, and reclaim everything but `items`."""
+    def commit(self, content: dict[str, Any], current: Container[str]) -> Commit:
+        """Make `content` the store's model, and reclaim items whose path is not `current`."""
         root, generation = self.writer.root, self.writer.generation
-        current = {item.path for item in items}
         # Items of later generations may be in the making.
         stale = (path for path, n in _listed(root) if n <= generation and path not in current)
         commit = Commit(root, generation, self.lineage, content, FORMAT_VERSION, tuple(stale))

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 from uuid import uuid4
 
@@ -23,6 +24,11 @@ class Item:
     arrays: Mapping[str, ArraySpec]
 
     def to_json(self) -> dict[str, Any]:
+        return self._record
+
+    @cached_property
+    def _record(self) -> dict[str, Any]:
+        """Every commit names every item, and most items outlive many commits."""
         return {"path": self.path, "arrays": {k: spec.to_json() for k, spec in self.arrays.items()}}
 
     @classmethod

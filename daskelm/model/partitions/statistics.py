@@ -95,10 +95,10 @@ class Summaries:
 
     def written(self, writer: Writer, layer: Layer, *, release: bool = False) -> "Summaries":
         """With `release` they leave memory, so that it does not grow with their number."""
-        spans = {block.key: nodes for block, nodes in layer.spans()}
-        keys = [TOTALS, *spans]
+        keys = [TOTALS, *[block.key for block in layer.blocks]]
         if all(key in self.items and self.items[key].root == writer.root for key in keys):
             return self
+        spans = {block.key: nodes for block, nodes in layer.spans()}
         folds = () if {*keys} <= {*self.items} else self.folds()
 
         def item(key: str) -> Item:
