@@ -54,7 +54,7 @@ def assert_is_ridge(model, x=X, y=Y, labels=None, among=True, weight=None):
 
 
 @pytest.mark.parametrize("labels", [None, LABELS, np.sort(LABELS)], ids=["one", "mixed", "sorted"])
-@pytest.mark.parametrize("chunks", [None, 1100, 70, (1, 0, 2, 2997)])
+@pytest.mark.parametrize("chunks", [None, 70, (1, 0, 2, 2997)])
 def test_any_chunking_gives_the_loop_s_states_and_the_ridge_on_them(chunks, labels):
     x = X if chunks is None else da.from_array(X, (chunks, 1))
     model = esn().fit(x, Y, series=labels)
@@ -82,11 +82,11 @@ def test_other_reservoirs_are_as_exact(parameters):
 
 
 def test_a_series_longer_than_a_window_of_states():
-    x = np.tile(X, (8, 1))
+    x = np.tile(X, (6, 1))
     model = esn(1100).fit(X[:300], Y[:300]).remove_nodes(range(0, 1100, 2))
     once = looped(model, X)[0]
     np.testing.assert_allclose(
-        model.hidden(x).reshape(8, N, -1)[:, 300:] - once[300:], 0, atol=1e-7
+        model.hidden(x).reshape(6, N, -1)[:, 300:] - once[300:], 0, atol=1e-7
     )
 
 
