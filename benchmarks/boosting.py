@@ -5,6 +5,7 @@
 An error is the RMSE or, for classes, the root of the Brier score. Every library has all the cores.
 """
 
+import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -50,7 +51,7 @@ def daskelm(x, y, **settings):
 
 
 def grown(x, y):
-    return predictor(fit_elm(x, y).grow())
+    return predictor(fit_elm(x, y).grow(X=x, y=y))
 
 
 def prepared(x):
@@ -101,7 +102,7 @@ def strong_lightgbm(x, y):
         y[~stops],
         eval_X=encoded(x[stops]),
         eval_y=y[stops],
-        callbacks=[lightgbm.early_stopping(30, verbose=False)],
+        callbacks=[lightgbm.early_stopping(50, verbose=False)],
     )
     return predictor(model, encoded)
 
@@ -137,28 +138,37 @@ def warm_up():
         fit(x, pd.Series(y))
 
 
+def measure(options, name, contenders, by_time):
+    """Each contender's error and log loss, over LightGBM's, and the seconds of its fit."""
+    clock = time.process_time if options.cpu_time else time.perf_counter
+    table, runs = large_tables.read(options.data, name), defaultdict(list)
+    for seed in range(5 if name in large_tables.NEARLY_SEPARABLE else 1):
+        training, (x, y) = large_tables.split(*table, seed, by_time=by_time)
+        for contender in contenders:
+            if not seed or contender in ("LightGBM", "daskelm"):
+                start, predict = clock(), CONTENDERS[contender](*training)
+                taken, (squared, log_loss) = clock() - start, losses(predict(x), y)
+                runs[contender].append((np.sqrt(squared), log_loss, taken))
+    for contender, own in runs.items():
+        means, base = np.mean(own, axis=0), np.mean(runs["LightGBM"][: len(own)], axis=0)
+        yield name, contender, *(means[:2] / base[:2]), means[2]
+
+
 def compare(options, names, by_time=False):
-    """For each contender and table: the error, the log loss and the seconds of a fit."""
+    """The results by contender. Tables that --results holds already are not run again."""
     warm_up()
-    results = defaultdict(list)
     contenders = list(dict.fromkeys(["LightGBM", *options.contenders]))
+    path = options.results and options.results.with_suffix(".by-time.csv" if by_time else ".csv")
+    records = pd.read_csv(path).to_numpy().tolist() if path and path.exists() else []
+    columns = ["table", "contender", "error", "log_loss", "seconds"]
     header("table", *(f"{name}: error, log loss, s" for name in contenders))
-    for name in (name for name in names if name in options.tables):
-        table, runs = large_tables.read(options.data, name), defaultdict(list)
-        for seed in range(5 if name in large_tables.NEARLY_SEPARABLE else 1):
-            training, (x, y) = large_tables.split(*table, seed, by_time=by_time)
-            for contender in contenders:
-                if not seed or contender in ("LightGBM", "daskelm", "grown"):
-                    taken, predict = seconds(partial(CONTENDERS[contender], *training))
-                    squared, log_loss = losses(predict(x), y)
-                    runs[contender].append((np.sqrt(squared), log_loss, taken))
-        for contender, own in runs.items():
-            means, base = np.mean(own, axis=0), np.mean(runs["LightGBM"][: len(own)], axis=0)
-            results[contender].append((name, *(means[:2] / base[:2]), means[2]))
-        cells = ("{:.3f}, {:.3f}, {:.2f}".format(*each[-1][1:]) for each in results.values())
-        row(name, *(cell.replace("nan", "-") for cell in cells))
-    columns = ["table", "error", "log_loss", "seconds"]
-    return {name: pd.DataFrame(each, columns=columns) for name, each in results.items()}
+    for name in names:
+        if name in options.tables and all(record[0] != name for record in records):
+            records += measure(options, name, contenders, by_time)
+            pd.DataFrame(records, columns=columns).to_csv(path, index=False)
+        if cells := ["{:.3f}, {:.3f}, {:.2f}".format(*r[2:]) for r in records if r[0] == name]:
+            row(name, *(cell.replace("nan", "-") for cell in cells))
+    return dict(list(pd.DataFrame(records, columns=columns).groupby("contender", sort=False)))
 
 
 def summarise(results):
@@ -182,7 +192,11 @@ def tables(options):
         point = each.seconds.sum(), gmean(each.error)
         axes.scatter(*point)
         axes.annotate(name, point, xytext=(6, 4), textcoords="offset points")
-    axes.set(xscale="log", xlabel="seconds for all the fits", ylabel="error over LightGBM's")
+    axes.set(
+        xscale="log",
+        xlabel=f"{'CPU ' * options.cpu_time}seconds for all the fits",
+        ylabel="error over LightGBM's",
+    )
     axes.margins(0.15)
     axes.figure.savefig(options.plot, dpi=110)
 
@@ -281,6 +295,8 @@ def add_options(parser):
     add_plot_option(parser, Path("docs/images/boosting.png"))
     parser.add_argument("--tables", nargs="+", default=large_tables.NAMES)
     parser.add_argument("--contenders", nargs="+", default=list(CONTENDERS), choices=CONTENDERS)
+    parser.add_argument("--results", type=Path, help="a CSV file, from which a run can go on")
+    parser.add_argument("--cpu-time", action="store_true", help="for OMP_NUM_THREADS=1 runs")
     parser.add_argument("--fashion", type=Path, default=fashion_mnist.DEBIAN_FOLDER)
 
 

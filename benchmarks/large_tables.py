@@ -49,7 +49,7 @@ def with_date_parts(x):
     """For the boosters, which take no dates: the time, hour, weekday and day of the year."""
     for name in x.select_dtypes("datetime"):
         date = x[name].dt
-        parts = {"hour": date.hour, "weekday": date.weekday, "day": date.dayofyear}
+        parts = {"hour": date.hour, "weekday": date.day_of_week, "day": date.day_of_year}
         x = x.assign(**{f"{name}_{part}": values for part, values in parts.items()})
         x[name] = (x[name] - pd.Timestamp(0)).dt.total_seconds()
     return x

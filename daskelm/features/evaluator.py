@@ -17,6 +17,7 @@ from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.sparse import SparseRows
 
 _TILE_VALUES = 2**22
+_CACHED_VALUES = 2**18  # levels become floats a few nodes at a time
 
 
 class Evaluator:
@@ -53,7 +54,11 @@ class Evaluator:
                 start += len(nodes)
                 continue
             for h in evaluate(tile):
-                yield slice(start, start + h.shape[0]), self._in_arithmetic(h, nodes.levels)
+                is_widened = h.dtype == self.backend.xp.uint8 and self.precision != "int8"
+                most = max(32, _CACHED_VALUES // h.shape[1]) if is_widened else h.shape[0]
+                for some in spans(h.shape[0], most):
+                    values = self._in_arithmetic(h[some, :], nodes.levels)
+                    yield slice(start + some.start, start + some.stop), values
                 start += h.shape[0]
 
     def fill(self, h: DeviceArray, x: HostArray, first: int = 0) -> None:
@@ -83,6 +88,8 @@ class Evaluator:
         if self.precision == "int8":
             return self.backend.round_to_levels(h, levels.low, levels.step)
         values = xp.astype(h, xp.float64 if self.precision == "float64" else xp.float32)
-        values += round(levels.low / levels.step)
-        values /= 1 / levels.step
+        if levels.low:
+            values += round(levels.low / levels.step)
+        if levels.step != 1:
+            values /= 1 / levels.step
         return values

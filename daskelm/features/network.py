@@ -9,6 +9,7 @@ import numpy as np
 from daskelm.features.layer import Layer
 from daskelm.features.nodes.kind import Tile
 from daskelm.features.nodes.projections import ProjectionNodes
+from daskelm.features.nodes.rules import RuleNodes
 from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.linalg.arrays import TARGET_RUN, Floats, HostArray, Precision
 from daskelm.linalg.backends.backend import Backend
@@ -19,6 +20,7 @@ from daskelm.linalg.sparse import SparseRows
 _FLOAT32_REACH = 1e3
 # Fewer entries of H than this are no faster in float32.
 _SMALL = 2**14
+_RULE_ROWS = 4096  # rules take many small steps, which only a tall tile repays
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Network:
         result = np.empty((len(x), len(self.intercept)))
         narrow = self.float32_is_safe and len(x) * len(self.coef) >= _SMALL
         usual = self._float32 if narrow and not isinstance(x, SparseRows) else self._float64
-        for rows, tile in usual.evaluator.tiles(x, self.backend.rows_per_prediction):
+        most = max(self.backend.rows_per_prediction, _RULE_ROWS * self.layer.has(RuleNodes))
+        for rows, tile in usual.evaluator.tiles(x, most):
             if tile.dtype == np.float64 or self._is_in_reach(tile):
                 result[rows] = usual.outputs(tile)
             else:

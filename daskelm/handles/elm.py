@@ -51,8 +51,9 @@ class ELM(Handle):
 
     Parameters
     ----------
-    n_hidden : int, default 1024
-        The number of hidden nodes.
+    n_hidden : int, optional
+        The number of hidden nodes. By default 1024, or 512 guided ones for over a million rows,
+        where the pass takes most of the time.
     activation : {"tanh", "sigmoid", "relu", "fourier", "rbf", "identity"}, optional
         Of random nodes; by default, tanh.
     init : {"auto", "guided", "random", "normal", "sobol", "ltdahp"} or tuple, default "auto"
@@ -64,7 +65,7 @@ class ELM(Handle):
         Multiplies the hidden weights; larger values give steeper or narrower nodes. By default, 1.
     direct_links : bool, default False
         Whether the scaled inputs are nodes too (RVFL).
-    n_thresholds : int, default 3
+    n_thresholds : int, default 4
         The nodes along each direction, for ``init="ltdahp"``.
     alpha : float or "auto", default "auto"
         The ridge. "auto" chooses it from the statistics, and again after each update.
@@ -102,13 +103,13 @@ class ELM(Handle):
         The latest operations.
     """
 
-    n_hidden: int = 1024
+    n_hidden: int | None = None
     _: KW_ONLY
     activation: str | None = None
     init: Init = "auto"
     weight_scale: float | None = None
     direct_links: bool = False
-    n_thresholds: int = 3
+    n_thresholds: int = 4
     alpha: float | str = "auto"
     reserve: int = 0
     cv: Any = None
@@ -611,7 +612,7 @@ class ELM(Handle):
         init: str | None = None,
         step: int | None = None,
         patience: int = 2,
-        tol: float = 1e-3,
+        tol: float = 5e-3,
     ) -> Self:
         """Add blocks of nodes while the validation error falls, and keep the best size.
 

@@ -32,6 +32,8 @@ from daskelm.model.settings import (
 if TYPE_CHECKING:
     from daskelm.handles.elm import ELM
 
+_USUAL_NODES = 1024
+
 
 def checked_keep(elm: "ELM", keep: str, *, has_store: bool, has_folds: bool) -> Keep:
     kept = checked_choice(keep, "keep", KEEPS)
@@ -55,13 +57,18 @@ def plan_fit(elm: "ELM", schema: Schema, keep: Keep, *, has_folds: bool) -> FitP
         schema=replace(schema, hashed_folds=n_folds),
         recipe=recipe,
         direct_links=bool(elm.direct_links),
-        n_hidden=len(recipe.given[1]) if recipe.given else checked_count(elm.n_hidden, "n_hidden"),
+        n_hidden=len(recipe.given[1]) if recipe.given else _n_hidden(elm),
+        is_size_free=elm.n_hidden is None and not elm.reserve,
         reserve=checked_count(elm.reserve, "reserve", 0),
         scaling=checked_scaling(elm.scaling, schema.columns),
         backend=backend_for(elm.device),
         class_weight=None if schema.task == "regression" else _class_weight(elm, schema),
         validation=_validation(elm.cv),
     )
+
+
+def _n_hidden(elm: "ELM") -> int:
+    return _USUAL_NODES if elm.n_hidden is None else checked_count(elm.n_hidden, "n_hidden")
 
 
 def _validation(cv: Any) -> CrossValidation:
@@ -110,7 +117,7 @@ def _init(elm: "ELM", recipe: Recipe) -> str:
         initialisation.require_no_classic(**classic)
         return "guided"
     is_classic = any(value is not None for value in classic.values())
-    is_small = checked_count(elm.n_hidden, "n_hidden") < first_nodes.FEWEST_NODES
+    is_small = _n_hidden(elm) < first_nodes.FEWEST_NODES
     return "random" if is_classic or is_small else "auto"
 
 

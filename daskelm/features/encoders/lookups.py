@@ -84,7 +84,7 @@ def _codes(values: HostArray, unit: str) -> Floats:
 @storable("lookup-table")
 @dataclass(frozen=True)
 class LookupTable:
-    groupings: tuple[int, ...]  # which of the encoder's index each axis
+    groupings: tuple[int, ...]  # which of the encoder's index its one or two axes
     values: HostArray
 
 
@@ -103,7 +103,9 @@ class Lookups:
     def write(self, x: HostArray, out: HostArray) -> None:
         groups = [grouping.groups(x) for grouping in self.groupings]
         for feature, table in zip(out.T, self.tables, strict=True):
-            feature[:] = table.values[tuple(groups[axis] for axis in table.groupings)]
+            first, *others = (groups[axis] for axis in table.groupings)
+            cells = first * table.values.shape[1] + others[0] if others else first
+            feature[:] = table.values.take(cells)
 
     def to_onnx(self, graph: OnnxGraph, x: str) -> str:
         groups = [grouping.to_onnx(graph, x) for grouping in self.groupings]

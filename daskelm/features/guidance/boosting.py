@@ -19,6 +19,7 @@ _TREE_ROWS = 30_000
 _TREE_VARIABLES = 40
 _MOST_VARIABLES = 192
 _BINS = 255
+_LAST_SHARE = 0.15
 _QUANTILE_ROWS = 32_768
 
 
@@ -61,7 +62,9 @@ class _Booster:
         scores = correlations(inputs.values[:, head].T, self._residuals[:, head])
         order = np.argsort(-scores, kind="stable")
         self.sources: Integers = np.sort(order[inputs.varies[order]][:_MOST_VARIABLES])
-        self.edges = [_edges(inputs.values[source]) for source in self.sources]
+        self.edges = [
+            _edges(inputs.values[source], is_time=inputs.is_time[source]) for source in self.sources
+        ]
         self.splits: list[_Split] = []
         self._bins = np.empty((len(self.sources), len(rows)), np.uint8)
         for bins, source, edges in zip(self._bins, self.sources, self.edges, strict=True):
@@ -136,9 +139,12 @@ class _Booster:
         return leaves.astype(np.int64)
 
 
-def _edges(values: HostArray) -> HostArray:
+def _edges(values: HostArray, *, is_time: bool) -> HostArray:
     """Thresholds between the values, or between their quantiles if they are many."""
     ordered = np.sort(np.append(values[:_QUANTILE_ROWS], [values.min(), values.max()]))
+    if is_time:  # all later rows will share the last bin, so it must be more than one episode
+        start = np.searchsorted(ordered, ordered[int(len(ordered) * (1 - _LAST_SHARE))], "right")
+        ordered = ordered[: start + 1]
     distinct = np.unique(ordered)
     places = np.arange(len(distinct) - 1)
     if len(distinct) > _BINS:

@@ -8,6 +8,7 @@ import numpy as np
 from daskelm.features.guidance.sample import sketched
 from daskelm.features.layer import Layer
 from daskelm.linalg.alpha import error_curve
+from daskelm.linalg.arrays import Precision
 from daskelm.linalg.backends.cpu import CPU
 from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
 from daskelm.linalg.summary import whole
@@ -24,6 +25,8 @@ def random_is_as_good(
     guided: Layer, random: Layer, choosing: Examples, judging: Examples, n_targets: int
 ) -> bool:
     """A trial with the leading nodes settles most cases, and only close ones get a final."""
+    # With more rows than the final has, guided nodes gain more than it could show.
+    handicap = 0.93 if len(choosing) > _FINAL_ROWS else 1
     choosing, judging = (
         replace(each, targets=sketched(each.target_matrix(n_targets)))
         for each in (choosing[:_FINAL_ROWS], judging[:_TRIAL_ROWS])
@@ -37,10 +40,10 @@ def random_is_as_good(
             return map_in_threads(score, layers)
 
     (_, ours), (with_half, theirs) = errors(_TRIAL_NODES, _TRIAL_ROWS)
-    if len(guided) > _TRIAL_NODES:
+    if len(random) > _TRIAL_NODES:
         # At best, each doubling of the random nodes helps as much as the last one did.
-        doublings = np.log2(len(guided) / _TRIAL_NODES)
-        if theirs * min(1, theirs / with_half) ** doublings > ours * margin:
+        doublings = np.log2(len(random) / _TRIAL_NODES)
+        if theirs * min(1, theirs / with_half) ** doublings > ours * margin * handicap:
             return False
         (_, ours), (_, theirs) = errors(_FINAL_NODES, _FINAL_ROWS)
     return theirs <= ours * margin
@@ -48,7 +51,8 @@ def random_is_as_good(
 
 def _errors(layer: Layer, parts: tuple[Examples, Examples]) -> list[float]:
     """The judging rows' mean squared error at the best ridge: of half the nodes, and of all."""
-    kernel = Kernel(KernelPlan(layer, "float64", CPU, parts[0].targets.shape[1], n_folds=2))
+    precision: Precision = "int8" if layer.is_exact and CPU.int8_pays(len(layer)) else "float64"
+    kernel = Kernel(KernelPlan(layer, precision, CPU, parts[0].targets.shape[1], n_folds=2))
     for fold, examples in enumerate(parts):
         kernel.add(replace(examples, fold=np.full(len(examples), fold)))
     folds, evidence = whole(kernel.finish()), Evidence(len(parts[0]))

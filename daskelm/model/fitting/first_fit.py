@@ -49,6 +49,7 @@ class FitPlan:
     backend: Backend
     class_weight: str | Mapping[Any, float] | None = None
     classes: HostArray | None = None
+    is_size_free: bool = False  # n_hidden is only the default
     streaming: bool = False  # more batches are expected
     validation: CrossValidation = field(default_factory=CrossValidation)
 
@@ -76,7 +77,12 @@ def fit(plan: FitPlan, data: AlignedData, writer: Writer | None) -> Model:
     model = _with_nodes(plan, found, writer)
     if plan.may_be_guided:
         fewest = first_nodes.FEWEST_STREAMED_ROWS if plan.streaming else first_nodes.FEWEST_ROWS
-        model = first_nodes.guided_if_wanted(model, found[GuideSample], fewest_rows=fewest)
+        model = first_nodes.guided_if_wanted(
+            model,
+            found[GuideSample],
+            fewest_rows=fewest,
+            may_halve=plan.is_size_free and found.n_rows > first_nodes.MANY_ROWS,
+        )
         others = (each for each in found.accumulators if not isinstance(each, GuideSample))
         found = replace(found, accumulators=tuple(others))  # its memory is needed for the pass
     if plan.is_blocked:

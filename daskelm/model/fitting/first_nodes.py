@@ -8,17 +8,21 @@ from daskelm.engine.jobs.sampling import GuideSample
 from daskelm.features.guidance.contest import random_is_as_good
 from daskelm.model.nodes import choosing
 from daskelm.model.nodes.choosing import Candidates
-from daskelm.model.state import Model
+from daskelm.model.state import Model, Status
 
 FEWEST_NODES = 32
 FEWEST_ROWS = 1000
 FEWEST_STREAMED_ROWS = 10_000  # in a first batch, whose nodes must serve all the later ones
+# Beyond this the pass takes most of the time, and half the nodes take a third as long.
+MANY_ROWS = 1_000_000
 _FEWEST_TALLIES = 200
 _FEWEST_JUDGES = 50
 
 
-def guided_if_wanted(model: Model, sample: GuideSample, *, fewest_rows: int) -> Model:
-    """A model of random nodes that has learned no row, or one of as many guided nodes."""
+def guided_if_wanted(
+    model: Model, sample: GuideSample, *, fewest_rows: int, may_halve: bool
+) -> Model:
+    """A model of random nodes that has learned no row, or else one of guided nodes."""
     is_optional = model.settings.init == "auto"
     classic = replace(model, settings=replace(model.settings, init="random"))
     schema = choosing.with_judging_fold(model.schema)
@@ -33,16 +37,17 @@ def guided_if_wanted(model: Model, sample: GuideSample, *, fewest_rows: int) -> 
     judges = rows if are_tallies else rows.in_folds(plan.judges(schema.n_folds))
     if is_optional and len(judges) < _FEWEST_JUDGES:
         return classic
+    status = model.status[: len(model.status) // 2] if may_halve else model.status
     blocks = choosing.guided_blocks(
         choosing.for_targets(choosers, schema),
         model.encoding,
         model.settings,
         first_id=0,
-        count=len(model.layer),
+        count=len(status),
     )
     layer = replace(model.layer, blocks=blocks)
     if is_optional and random_is_as_good(
-        guided=layer.select(model.active),
+        guided=layer.select(status == Status.ACTIVE),
         random=model.layer.select(model.active),
         choosing=choosers.examples,
         judging=judges.examples,
@@ -54,6 +59,8 @@ def guided_if_wanted(model: Model, sample: GuideSample, *, fewest_rows: int) -> 
         settings=replace(model.settings, init="guided"),
         schema=schema,
         layer=layer,
+        status=status,
+        next_id=len(status),
         validation=plan,
         choosers=model.choosers.adding(choosers.keys),
     )
