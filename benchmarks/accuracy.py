@@ -1,15 +1,9 @@
-"""Hidden layers beside published figures, gradient boosting, Nystroem and a perceptron."""
+"""Hidden layers beside published figures and a perceptron."""
 
 from functools import partial
 
 import numpy as np
-from scipy.stats import gmean
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import RidgeClassifierCV, RidgeCV
-from sklearn.model_selection import GridSearchCV, ShuffleSplit
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import make_pipeline
 
 from benchmarks import tables
 from benchmarks.timing import header, rmse, row, run_sections, seconds
@@ -29,15 +23,6 @@ PUBLISHED = {
     "california_housing": (8000, 12_640, 0.1267, None),
     "census_house8l": (10_000, 12_784, 0.0660, None),
 }
-GROWN = [
-    "california_housing",
-    "census_house8l",
-    "bank8fm",
-    "abalone",
-    "letter",
-    "satimage",
-    "adult",
-]
 
 
 def _split(folder, name, seed):
@@ -75,6 +60,15 @@ def published(options):
         row(name, *cells, mean_error(partial(_elm, init="sobol")))
 
 
+def ltdahp(options):
+    """LtDAHP with 300 nodes and default settings: mean test RMSE over 20 splits"""
+    header("table", "over the published RMSE")
+    for name, (*_, figure) in list(PUBLISHED.items())[:5]:
+        splits = (_split(options.data, name, seed) for seed in range(20))
+        fits = ((ELMRegressor(300, init="ltdahp").fit(*rows), test) for rows, test in splits)
+        row(name, float(np.mean([rmse(model.predict(x), y) for model, (x, y) in fits]) / figure))
+
+
 def seeds(options):
     """The standard deviation of the test RMSE over 10 seeds, as a share of it, on one split"""
     fits = {"random": _elm, "Sobol": partial(_elm, init="sobol"), "LtDAHP": _ltdahp}
@@ -86,46 +80,6 @@ def seeds(options):
             for fit in fits.values()
         ]
         row(name, *(f"{np.std(e) / np.mean(e):.2%}" for e in errors))
-
-
-def _nystroem(name, x, y, n_components):
-    """Its width is chosen on a validation split, with 1024 components, and its ridge by RidgeCV."""
-    kind = RidgeClassifierCV if name in tables.CLASSIFICATION else RidgeCV
-    pipeline = make_pipeline(
-        Nystroem(n_components=1024, random_state=0), kind(np.logspace(-6, 2, 9))
-    )
-    grid = {"nystroem__gamma": np.array([0.1, 0.3, 1, 3]) / x.var(axis=0).sum()}
-    search = GridSearchCV(
-        pipeline, grid, cv=ShuffleSplit(1, test_size=0.2, random_state=0), refit=False
-    )
-    pipeline.set_params(**search.fit(x, y).best_params_)
-    return pipeline.set_params(nystroem__n_components=min(n_components, len(x))).fit(x, y)
-
-
-def grown(options):
-    """Error rate, or RMSE in standard deviations, and (seconds)"""
-    header("table", "fit", "then grow", "nodes", "HistGradientBoosting", "Nystroem + RidgeCV")
-    errors = []
-    for name in options.tables:
-        (x, y), (x_test, y_test) = tables.arrays(options.data, name)
-        classes = name in tables.CLASSIFICATION
-        model = ELMClassifier() if classes else ELMRegressor()
-        boosting = HistGradientBoostingClassifier if classes else HistGradientBoostingRegressor
-        contenders = [
-            partial(model.fit, x, y),
-            partial(model.grow, 4096, x, y),
-            partial(boosting(random_state=0).fit, x, y),
-            lambda a=(name, x, y), model=model: _nystroem(*a, len(model.node_ids_)),
-        ]
-        results = [
-            (taken, tables.error(name, fitted.predict(x_test), y_test))
-            for taken, fitted in map(seconds, contenders)
-        ]
-        errors.append([error for _, error in results])
-        cells = [f"{error:.4f} ({taken:.1f})" for taken, error in results]
-        row(name, *cells[:2], len(model.node_ids_), *cells[2:])
-    ratios = [f"{ratio:.3f}" for ratio in gmean(errors) / gmean(errors)[2]]
-    row("geometric mean ÷ boosting's", *ratios[:2], "", *ratios[2:])
 
 
 def fashion(_):
@@ -142,10 +96,5 @@ def fashion(_):
         row(name, seconds(partial(model.fit, x, y))[0], model.score(x_test, y_test))
 
 
-def _options(parser):
-    tables.add_data_option(parser)
-    parser.add_argument("--tables", nargs="+", default=GROWN, help="those to grow models on")
-
-
 if __name__ == "__main__":
-    run_sections(__doc__, [published, seeds, grown, fashion], _options)
+    run_sections(__doc__, [published, seeds, ltdahp, fashion], tables.add_data_option)

@@ -65,8 +65,8 @@ class ELM(Handle):
         Multiplies the hidden weights; larger values give steeper or narrower nodes. By default, 1.
     direct_links : bool, default False
         Whether the scaled inputs are nodes too (RVFL).
-    n_thresholds : int, default 4
-        The nodes along each direction, for ``init="ltdahp"``.
+    n_thresholds : int, optional
+        The nodes along each direction, for ``init="ltdahp"``. By default 4, or 3 if nodes are few.
     alpha : float or "auto", default "auto"
         The ridge. "auto" chooses it from the statistics, and again after each update.
     reserve : int, default 0
@@ -109,7 +109,7 @@ class ELM(Handle):
     init: Init = "auto"
     weight_scale: float | None = None
     direct_links: bool = False
-    n_thresholds: int = 4
+    n_thresholds: int | None = None
     alpha: float | str = "auto"
     reserve: int = 0
     cv: Any = None

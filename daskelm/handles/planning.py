@@ -89,7 +89,9 @@ def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
         solver=checked_choice(elm.solver, "solver", [*SOLVERS, "blocked"]),
         keep=keep,
         weight_scale=initialisation.checked_scale(weight_scale),
-        n_thresholds=checked_count(elm.n_thresholds, "n_thresholds", 2),
+        n_thresholds=None
+        if elm.n_thresholds is None
+        else checked_count(elm.n_thresholds, "n_thresholds", 2),
         solver_options=checked_solver_options(elm.solver, elm.solver_options),
         scaling=elm.scaling if isinstance(elm.scaling, str) else "given",
     )

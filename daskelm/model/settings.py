@@ -31,7 +31,7 @@ class Settings:
     solver: str
     keep: Keep
     weight_scale: float = 1.0
-    n_thresholds: int = 3
+    n_thresholds: int | None = None
     solver_options: dict[str, Any] = field(default_factory=dict)
     scaling: str = "auto"  # the name of the rule, or "given"
 

@@ -35,13 +35,13 @@ def judges(x, y):
 
 def test_the_default_beats_boosting_and_reports_an_honest_error():
     rows, test = ((x, y + x[:, 4] * x[:, 5]) for x, y in (steps(12_000), steps(8000, seed=1)))
-    model = ELMRegressor(400).fit(*rows)
-    assert kinds(model) == {"trained": 65, "rules": 335}
+    model = ELMRegressor().fit(*rows)
+    assert kinds(model) == {"trained": 129, "rules": 895}
     assert rmse(model, *test) < rmse(HistGradientBoostingRegressor().fit(*rows), *test)
     assert_is_ridge(model, *rows, tolerance=1e-5)
     _, spread = model.predict(test[0], return_std=True)
     assert np.sqrt(np.mean(spread**2)) == pytest.approx(rmse(model, *test), rel=0.08)
-    for size in 400, 40:
+    for size in 1024, 40:
         reported = model.prune(size).info()["validation_rmse"]
         assert reported == pytest.approx(rmse(model, *test), rel=0.08)
 

@@ -63,7 +63,9 @@ def _sobol(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes:
 
 
 def _ltdahp(recipe: Choices, _: int, count: int, survey: Survey) -> Nodes:
-    weights, biases = ltdahp.weights_and_biases(count, survey.n_features, recipe.n_thresholds)
+    # Four fit better, but leave fewer directions, and about two a feature are needed.
+    n_thresholds = recipe.n_thresholds or (4 if count >= 8 * survey.n_features else 3)
+    weights, biases = ltdahp.weights_and_biases(count, survey.n_features, n_thresholds)
     # tanh(z / 2) is the method's own sigmoid, rescaled.
     slope = recipe.weight_scale * (0.5 if recipe.activation == "tanh" else 1)
     return ltdahp.LtdahpNodes(
