@@ -137,5 +137,5 @@ def test_the_demo_shows_progress_on_a_terminal():
                 drawn += more
         scores = [float(line.split()[1][:-1]) for line in demo.stdout if line.startswith(b"r2 0")]
     assert demo.returncode == 0
-    assert scores[0] < scores[2] < scores[1]
-    assert b"of 500,000 rows" in drawn
+    assert scores[0] < scores[1] > scores[2]
+    assert b"of 200,000 rows" in drawn

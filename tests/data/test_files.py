@@ -257,7 +257,7 @@ def test_later_rows_have_their_weights_where_the_fit_s_had_them(daskelm):
     weight = 1 + np.arange(300) % 3
     TABLE.assign(w=weight).to_csv("data.csv", index=False), TABLE.to_csv("bare.csv", index=False)
     daskelm(FIT.format("data.csv") + " --weight w --keep statistics")
-    daskelm("add-rows m.zarr data.csv")
+    daskelm("add-rows m.zarr data.csv --again")
     assert "--weight ''" in daskelm("forget m.zarr bare.csv", fails=True)
     daskelm("add-rows m.zarr bare.csv --weight ''")
     assert load("m.zarr").statistics_.weight.sum() == 2 * weight.sum() + 300

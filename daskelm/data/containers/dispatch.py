@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from daskelm.data.categories import KnownCodes
 from daskelm.data.columns import Columns
 from daskelm.data.containers.matrix import Features, array_features
@@ -25,6 +27,8 @@ def as_features(
     categories: KnownCodes | None = None,
 ) -> Features:
     """X, in the order and with the kinds of the `expected` columns if there are any."""
+    if type(data) is np.ndarray:  # for one row, the other checks cost as much as the arithmetic
+        return array_features(data, expected, model)
     if any(is_instance(data, *kind) for kind in _TABLES):
         from daskelm.data.containers.frames import frame_features
 

@@ -105,7 +105,7 @@ def _is_new(model: Model, batch: BatchScan, repeats: Repeats) -> bool:
     if is_known:
         what = f"Batch {batch.name!r} has" if batch.name else "These rows have"
         again = "" if batch.name else " To learn them a second time, pass --again."
-        logger.warning("%s been learned already, and changes nothing.%s", what, again)
+        logger.warning("%s been learned already, so nothing was changed.%s", what, again)
     return not is_known
 
 
