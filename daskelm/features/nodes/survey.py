@@ -23,5 +23,5 @@ class Choices:
     init: str
     seed: int
     weight_scale: float = 1.0
-    n_thresholds: int = 3
+    n_thresholds: int | None = None
     given: tuple[Floats, Floats] | None = None  # the user's weights, (feature, node), and biases
