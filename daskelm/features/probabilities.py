@@ -15,7 +15,7 @@ from daskelm.features.training.layers import activated_in_onnx
 from daskelm.linalg.arrays import Floats
 from daskelm.linalg.kernel import Examples
 
-_KNOTS = np.array([-0.1, 0.0, 0.03, 0.1, 0.3, 0.7, 1.0])
+_KNOTS = np.array([-0.1, 0.0, 0.02, 0.05, 0.15, 0.4, 0.6, 1.0])
 _LOWS, _HIGHS = np.r_[-np.inf, _KNOTS], np.r_[_KNOTS, np.inf]
 _USUAL_SLOPE = 5.0
 _LEAST_SLOPE = 0.1
