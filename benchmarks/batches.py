@@ -27,7 +27,7 @@ def _step(model, index, length, x, y):
 
 def window(options):
     """one step (add, drop, solve) of a window of batches of 100,000 rows, at 1024 nodes"""
-    header("batches", "step, s", "peak MiB", "refit, s", "refit ÷ step")
+    header("batches", "step, s", "peak MiB", "refit of 24, s", "refit ÷ step")
     x, y = synthetic.generate(MONTH_ROWS * 24)
     refit = _timed(ELMRegressor(NODES, init=options.init).fit, x, y)
     month = x[:MONTH_ROWS].copy(), y[:MONTH_ROWS].copy()
@@ -44,22 +44,23 @@ def window(options):
             _step(model, length + STEPS, length, *month)
             peak = tracemalloc.get_traced_memory()[1] / 2**20
             tracemalloc.stop()
-        row(length, seconds, round(peak), refit * length / 24, refit * length / 24 / seconds)
+        row(length, seconds, round(peak), refit, refit / seconds)
 
 
 def merge(options):
     """merging 100 parts, beside fitting one part of 1,000,000 rows, at 1024 nodes"""
-    header("keep", "merge, s", "one part, s")
+    header("keep", "rows a part", "merge, s", "one part, s")
     x, y = synthetic.generate(1_000_000)
-    for keep in ("statistics", "inputs"):
+    for keep, n_rows in [("statistics", 20_000), ("inputs", 10_000), ("inputs", 20_000)]:
         with TemporaryDirectory() as name:
             folder, model = Path(name), ELMRegressor(NODES, init=options.init)
             model.fit(x[:50_000], y[:50_000], store=folder / "m", keep=keep)
             for index, start in enumerate(np.arange(100) * 9000):
-                some = slice(start, start + 20_000)
+                some = slice(start, start + n_rows)
                 model.fit_part(x[some], y[some], batch=index, store=folder / f"{index}")
             one = _timed(model.fit_part, x, y, store=folder / "one")
-            row(keep, _timed(model.merge, [folder / f"{index}" for index in range(100)]), one)
+            parts = [folder / f"{index}" for index in range(100)]
+            row(keep, n_rows, _timed(model.merge, parts), one)
 
 
 def _options(parser):
