@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from daskelm import __version__
-from daskelm.cli import batches, changing, creating, using
+from daskelm.cli import batching, changing, creating, using
 from daskelm.cli.groups import with_groups
 from daskelm.cli.running.retrying import retrying
 from daskelm.cli.running.signals import unwinding_on_signals
@@ -62,5 +62,5 @@ def demo() -> None:
 
 
 app.command()(with_groups(creating.fit))
-for _command in (*changing.COMMANDS, *batches.COMMANDS, *using.COMMANDS):
+for _command in (*changing.COMMANDS, *batching.COMMANDS, *using.COMMANDS):
     app.command()(with_groups(retrying(_command)))

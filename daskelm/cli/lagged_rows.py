@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from daskelm.cli.options import Series, parse_numbers
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.data.containers.recognition import is_dask_frame
 from daskelm.data.readers.request import Data, Request
 from daskelm.data.series.lagging import SeriesTable

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.cells.labels import checked_labels
+from daskelm.data.cells.marks import Marks
 from daskelm.data.containers.matrix import Check
 from daskelm.data.grids.field_cells import Cells
-from daskelm.data.holdouts import RowFilter
-from daskelm.data.labels import checked_labels
-from daskelm.data.marks import Marks
 from daskelm.data.rows import Rows, checked_numbers, checked_weights
+from daskelm.data.subsets.holdouts import RowFilter
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
 

@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
+from daskelm.data.cells.marks import Marks
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.recognition import is_dask_frame, is_instance
-from daskelm.data.holdouts import AllBut, Groups, Period, RandomRows, RowFilter
-from daskelm.data.marks import Marks
 from daskelm.data.readers.request import Options
+from daskelm.data.subsets.holdouts import AllBut, Groups, Period, RandomRows, RowFilter
 from daskelm.errors import InputError
 from daskelm.linalg.sparse import SparseRows
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from daskelm.data import labels
-from daskelm.data.columns import Columns
+from daskelm.data.cells import labels
+from daskelm.data.cells.columns import Columns
 from daskelm.data.grids.field import Field
 from daskelm.data.rows import Rows
 from daskelm.data.series.memory_of_series import SeriesMemory

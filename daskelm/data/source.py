@@ -8,16 +8,16 @@ from typing import Any, Protocol
 
 from dask.typing import Key
 
-from daskelm.data.batch_names import UNNAMED, batch_name
 from daskelm.data.containers.chunking import as_dask, cut, has_length, most_rows, row_bytes
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.pairing import require_same_shuffles
 from daskelm.data.containers.recognition import Container, guarded, is_dask, is_on_disk, is_zarr
 from daskelm.data.containers.slicing import read_rows
 from daskelm.data.grids.field import Field
-from daskelm.data.holdouts import RowFilter
 from daskelm.data.intake import ARGUMENTS, Intake, require_equal_lengths
 from daskelm.data.rows import Rows
+from daskelm.data.subsets.batch_names import UNNAMED, batch_name
+from daskelm.data.subsets.holdouts import RowFilter
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray
 from daskelm.linalg.sparse import SparseRows

@@ -7,8 +7,8 @@ from unicodedata import normalize
 
 import numpy as np
 
-from daskelm.data.columns import Columns, positional_labels
-from daskelm.data.marks import Marks
+from daskelm.data.cells.columns import Columns, positional_labels
+from daskelm.data.cells.marks import Marks
 from daskelm.features.onnx_graph import OnnxGraph
 
 # After "", these are what ONNX Runtime makes of Python's and pandas' missing values.

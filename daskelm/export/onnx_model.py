@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.marks import Marks
+from daskelm.data.cells.marks import Marks
 from daskelm.errors import InputError
 from daskelm.export.known_texts import texts_by_column
 from daskelm.export.onnx_inputs import column_names, matrix_input, table_inputs

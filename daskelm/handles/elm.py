@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskelm.data.labels import checked_classes
+from daskelm.data.cells.labels import checked_classes
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.source import AlignedData
-from daskelm.data.splits import with_folds, with_split_folds
+from daskelm.data.subsets.splits import with_folds, with_split_folds
 from daskelm.engine.mapping import RowFunction
 from daskelm.errors import ConflictError, InputError
 from daskelm.handles.handle import Handle

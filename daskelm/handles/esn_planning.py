@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.data.reading import ReadingOptions
 from daskelm.data.schema import Schema
 from daskelm.data.series.memory_of_series import FIRST_FOLDS, SeriesMemory

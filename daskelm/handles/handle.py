@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from daskelm.data.categories import KnownCodes
+from daskelm.data.cells.codes import KnownCodes
 from daskelm.data.containers.dispatch import as_features
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.targets import as_targets, target_columns, target_field, target_name
 from daskelm.data.containers.texts import find_texts
-from daskelm.data.holdouts import RowFilter
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.schema import Schema, Task
 from daskelm.data.source import AlignedData
+from daskelm.data.subsets.holdouts import RowFilter
 from daskelm.engine.mapping import RowFunction, map_rows
 from daskelm.errors import InputError, StoreExistsError
 from daskelm.export import onnx_model

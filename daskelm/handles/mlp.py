@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskelm.data.labels import checked_classes
+from daskelm.data.cells.labels import checked_classes
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.schema import Schema
 from daskelm.errors import InputError

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.cells.recording import recording_texts
 from daskelm.data.containers.dispatch import as_features
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.texts import find_texts
 from daskelm.data.reading import Reader
-from daskelm.data.recording import recording_texts
 from daskelm.data.source import AlignedData
 from daskelm.features.encoders.categories import CategoryTally
 from daskelm.linalg.arrays import Floats

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from daskelm.data.schema import MAX_FOLDS, Schema, require_few
-from daskelm.data.splits import is_forward, is_forward_splitter
+from daskelm.data.subsets.splits import is_forward, is_forward_splitter
 from daskelm.errors import InputError
 from daskelm.features.nodes.activations import ACTIVATIONS
 from daskelm.features.nodes.recipes import Recipe

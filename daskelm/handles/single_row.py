@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.data.containers.recognition import is_instance, is_xarray
 from daskelm.errors import InputError
 

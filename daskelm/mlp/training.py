@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.batch_names import UNNAMED
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData, Source
+from daskelm.data.subsets.batch_names import UNNAMED
 from daskelm.data.temporary import temporary_folder
 from daskelm.engine.jobs.grouping import Batches, Keeper
 from daskelm.engine.jobs.scan import ColumnStatistics, Scan, ScanResult

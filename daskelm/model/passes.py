@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from daskelm.data.batches import only_batches
 from daskelm.data.source import AlignedData, Source
+from daskelm.data.subsets.membership import only_batches
 from daskelm.engine.graphs import Effort
 from daskelm.engine.jobs.grouping import Batches, BatchScan
 from daskelm.engine.jobs.sampling import Sample

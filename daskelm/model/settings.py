@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.errors import InputError
 from daskelm.features.encoding import SCALING_RULES, GivenScaling, ScalingRule
 from daskelm.linalg.arrays import Precision

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.data.schema import Schema
 from daskelm.features.storable import (
     fingerprint,

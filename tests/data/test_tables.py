@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 from daskelm import ELMClassifier, ELMRegressor, load
-from daskelm.data.columns import as_numbers
+from daskelm.data.cells.columns import as_numbers
 from daskelm.errors import InputError
 from tests.helpers import assert_is_ridge, regression, shop
 

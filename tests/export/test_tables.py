@@ -94,7 +94,7 @@ def test_the_text_follows_every_update(serve, store):
 
 
 def test_text_that_was_not_recorded_is_looked_up(serve, monkeypatch):
-    monkeypatch.setattr("daskelm.data.recording._MOST_TEXTS", 0)  # as on a cluster
+    monkeypatch.setattr("daskelm.data.cells.recording._MOST_TEXTS", 0)  # as on a cluster
     X, y = sales()
     X.loc[590:, "town"] = "Last"
     assert_served(serve, ELMRegressor(32).fit(*(dd.from_pandas(v, 4) for v in (X, y))), X)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.categories import KnownCodes
-from daskelm.data.columns import Columns
+from daskelm.data.cells.codes import KnownCodes
+from daskelm.data.cells.columns import Columns
 from daskelm.data.containers.matrix import Features, array_features
 from daskelm.data.containers.recognition import is_instance, is_xarray
 

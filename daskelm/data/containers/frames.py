@@ -9,8 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskelm.data.categories import KnownCodes
-from daskelm.data.columns import Columns, as_numbers, kind_of, require_no_vectors, side_by_side
+from daskelm.data.cells.codes import KnownCodes
+from daskelm.data.cells.columns import (
+    Columns,
+    as_numbers,
+    kind_of,
+    require_no_vectors,
+    side_by_side,
+)
 from daskelm.data.containers.matrix import Check, Features, Labels, require_columns
 from daskelm.data.containers.pairing import (
     in_one_order,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from daskelm.data.categories import KnownCodes
-from daskelm.data.columns import Columns, as_numbers, side_by_side
+from daskelm.data.cells.codes import KnownCodes
+from daskelm.data.cells.columns import Columns, as_numbers, side_by_side
 from daskelm.data.containers.matrix import Check, Features, Labels
 from daskelm.data.containers.pairing import argument_name, in_one_order
 from daskelm.data.containers.recognition import Container, as_container

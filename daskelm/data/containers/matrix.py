@@ -6,11 +6,11 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
+from daskelm.data.cells.marks import Marks
 from daskelm.data.containers.pairing import in_one_order
 from daskelm.data.containers.recognition import Container, as_container
 from daskelm.data.grids.field import Field
-from daskelm.data.marks import Marks
 from daskelm.data.rows import checked_numbers
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask

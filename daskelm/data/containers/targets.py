@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from daskelm.data.columns import label_texts, positional_labels, text_names
+from daskelm.data.cells.columns import label_texts, positional_labels, text_names
 from daskelm.data.containers.recognition import Container, is_instance, is_query
 from daskelm.data.grids.field import Field
 from daskelm.errors import InputError

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.categories import codes_among, spellings
-from daskelm.data.columns import as_given
+from daskelm.data.cells.codes import codes_among, spellings
+from daskelm.data.cells.columns import as_given
 from daskelm.data.containers.matrix import Features
 from daskelm.data.containers.recognition import is_dask, is_dask_frame, is_xarray
 from daskelm.linalg.arrays import Floats

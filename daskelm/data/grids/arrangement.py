@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from daskelm.data.columns import Axis, Columns, kind_of, label_texts, text_names
+from daskelm.data.cells.columns import Axis, Columns, kind_of, label_texts, text_names
 from daskelm.data.containers.matrix import require_columns
 from daskelm.data.grids import axes
 from daskelm.data.grids.conventions import BARE, grid_variables, is_longitude

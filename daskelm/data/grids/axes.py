@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from daskelm.data.columns import Axis
+from daskelm.data.cells.columns import Axis
 from daskelm.data.grids.conventions import is_horizontal, is_longitude, is_time
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Integers

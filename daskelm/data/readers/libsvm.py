@@ -11,7 +11,7 @@ from dask.delayed import delayed
 from scipy.sparse import csr_matrix
 from sklearn.datasets import load_svmlight_file
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.data.readers.files import File
 from daskelm.data.readers.pieces import Piece, cut
 from daskelm.data.readers.request import Data, Options, Request

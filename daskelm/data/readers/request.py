@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from daskelm.data.columns import Columns
+from daskelm.data.cells.columns import Columns
 from daskelm.errors import InputError
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.batch_names import batch_name
 from daskelm.data.identity import Keys
 from daskelm.data.series.stepping import Stepping
 from daskelm.data.series.tails import Tails
+from daskelm.data.subsets.batch_names import batch_name
 from daskelm.features.reservoirs.dynamics import Design
 from daskelm.features.storable import storable
 from daskelm.linalg.arrays import Integers

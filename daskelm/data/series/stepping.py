@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from daskelm.data.cells.labels import checked_labels
 from daskelm.data.identity import Keys, row_keys
-from daskelm.data.labels import checked_labels
 from daskelm.data.series.tails import Tails, runs_of
 from daskelm.errors import InputError
 from daskelm.features.reservoirs.steps import Steps

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskelm.data.categories import spellings
+from daskelm.data.cells.codes import spellings
 from daskelm.data.identity import Keys, row_keys, scramble
 from daskelm.data.series.clocks import Clock, Gaps, checked_times, gaps_between
 from daskelm.errors import InputError

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from daskelm.data.batch_names import MAX_BATCHES, UNNAMED, batch_name
-from daskelm.data.batches import by_batch
 from daskelm.data.distinct import DistinctRows
 from daskelm.data.identity import row_set_digest
 from daskelm.data.rows import Rows
 from daskelm.data.schema import require_few
+from daskelm.data.subsets.batch_names import MAX_BATCHES, UNNAMED, batch_name
+from daskelm.data.subsets.membership import by_batch
 from daskelm.engine.jobs.scan import summed
 from daskelm.linalg.arrays import HostArray
 

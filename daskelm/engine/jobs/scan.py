@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
-from daskelm.data import labels
+from daskelm.data.cells import labels
 from daskelm.data.identity import content_digest
 from daskelm.data.rows import Rows
 from daskelm.data.schema import MAX_CLASSES, MAX_FOLDS, Task, require_classes, require_few

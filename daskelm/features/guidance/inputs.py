@@ -13,7 +13,7 @@ from daskelm.features.encoders.numbers import CentredNumbers
 from daskelm.features.encoders.phases import DatePhases
 from daskelm.features.encoders.variables import Variables, by_columns
 from daskelm.features.guidance.sample import GuideRows
-from daskelm.features.guidance.statistics import Grouped, target_statistics
+from daskelm.features.guidance.target_statistics import Grouped, target_statistics
 from daskelm.linalg.arrays import HostArray, Integers, Mask
 from daskelm.linalg.sparse import SparseRows
 from daskelm.linalg.threads import map_in_threads

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data import labels
+from daskelm.data.cells import labels
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from daskelm.data import labels
+from daskelm.data.cells import labels
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData

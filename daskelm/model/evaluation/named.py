@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from daskelm.data.columns import Columns, label_texts
+from daskelm.data.cells.columns import Columns, label_texts
 from daskelm.data.schema import Schema
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats

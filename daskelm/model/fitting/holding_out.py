@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from daskelm.data.columns import Columns
-from daskelm.data.holdouts import group_keys
+from daskelm.data.cells.columns import Columns
 from daskelm.data.reading import ReadingOptions
 from daskelm.data.rows import Rows
 from daskelm.data.source import AlignedData
+from daskelm.data.subsets.holdouts import group_keys
 from daskelm.engine.jobs.sampling import Sample
 from daskelm.engine.jobs.scan import Scan
 from daskelm.engine.reduction import parallelism, run_pass

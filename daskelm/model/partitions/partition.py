@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from daskelm.data.batch_names import UNNAMED
+from daskelm.data.subsets.batch_names import UNNAMED
 from daskelm.linalg.arrays import Precision
 from daskelm.linalg.summary import Folds
 from daskelm.model.partitions.statistics import Statistics, Summaries

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from daskelm.data.batch_names import batch_name
 from daskelm.data.source import Source
+from daskelm.data.subsets.batch_names import batch_name
 from daskelm.engine.jobs.grouping import BatchScan
 from daskelm.engine.jobs.scan import ScanResult
 from daskelm.errors import InputError

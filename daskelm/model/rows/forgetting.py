@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.data.batch_names import UNNAMED
 from daskelm.data.identity import Keys
 from daskelm.data.source import AlignedData, Source
+from daskelm.data.subsets.batch_names import UNNAMED
 from daskelm.engine.jobs.grouping import Batches, BatchScan
 from daskelm.engine.jobs.lookup import collect_keys, locate
 from daskelm.engine.jobs.sampling import Sample

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from daskelm.data.batch_names import UNNAMED
 from daskelm.data.rows import Rows
 from daskelm.data.source import AlignedData, Source
+from daskelm.data.subsets.batch_names import UNNAMED
 from daskelm.engine.jobs.grouping import Batches, BatchScan
 from daskelm.engine.jobs.sampling import QuickSample, Sample
 from daskelm.engine.jobs.scan import ColumnStatistics, Labels, Scan, ScanResult

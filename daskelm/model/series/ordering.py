@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from dask.typing import Key
 
-from daskelm.data.batch_names import MAX_BATCHES, batch_name
+from daskelm.data.cells.labels import checked_labels
 from daskelm.data.identity import row_keys
 from daskelm.data.intake import require_equal_lengths
-from daskelm.data.labels import checked_labels
 from daskelm.data.rows import Rows
 from daskelm.data.schema import require_few
 from daskelm.data.series.memory_of_series import SeriesMemory
 from daskelm.data.series.stepping import Stepping
 from daskelm.data.series.tails import Tails
 from daskelm.data.source import AlignedData, ArrayPart, Source
+from daskelm.data.subsets.batch_names import MAX_BATCHES, batch_name
 from daskelm.engine.graphs import Chunk
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from daskelm.data.categories import spelling
+from daskelm.data.cells.codes import spelling
 from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.data.readers.tabular import hive

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from daskelm.data.columns import Columns, as_numbers
+from daskelm.data.cells.columns import Columns, as_numbers
 from daskelm.linalg.arrays import HostArray, Mask
 
 

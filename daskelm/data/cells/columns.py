@@ -6,8 +6,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from daskelm.data.categories import codes_among, hashed, spelling, spellings
-from daskelm.data.recording import record
+from daskelm.data.cells.codes import codes_among, hashed, spelling, spellings
+from daskelm.data.cells.recording import record
 from daskelm.errors import InputError
 from daskelm.features.encoders.encoder import Kind, Role
 from daskelm.linalg.arrays import Floats, HostArray

@@ -1,0 +1,1 @@
+"""How rows are divided: into batches, folds and a holdout."""
