@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from daskelm.errors import InputError
 from daskelm.features.encoding import Encoding
 from daskelm.features.evaluator import Evaluator
 from daskelm.features.nodes.blocks import NodeBlock
@@ -78,6 +79,8 @@ class Layer:
 
     def levels(self) -> tuple[Floats, Floats, Mask]:
         """For each node of a bounded layer: int8's level 0, its step, and whether it is exact."""
+        if unbounded := [block.nodes.label for block in self.blocks if not block.nodes.levels]:
+            raise InputError(f'precision="int8" needs bounded nodes, not {unbounded[0]}.')
         kinds = (block.nodes.levels for block in self.blocks)
         by_block = [(kind.low, kind.step, kind.exact) for kind in kinds if kind]
         low, step, exact = np.repeat(by_block, list(map(len, self.blocks)), axis=0).T

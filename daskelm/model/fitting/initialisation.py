@@ -21,7 +21,6 @@ from daskelm.features.nodes.survey import Survey
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.model.settings import Settings, checked_amount, checked_choice
 
-_NAMED_INITS = (*(name for name in INITS if name != "given"), "guided", "auto")
 MAX_SAMPLED_FEATURES = 8192  # for nodes that come from a dense sample of the rows
 
 
@@ -33,7 +32,8 @@ def recipe_for(
     if given:
         init = "given"
     elif init is not None:
-        init = checked_choice(init, "init, unless it is (weights, biases),", _NAMED_INITS)
+        names = (*(name for name in INITS if name != "given"), "guided", "auto")
+        init = checked_choice(init, "init, unless it is (weights, biases),", names)
     elif activation == "rbf" or (activation and settings.init in ("ltdahp", "given")):
         init = "random"
     name = init or settings.init
