@@ -35,7 +35,10 @@ def _measure(case):
     n_rows, n_features, old, added, n_workers = case.values()
     with scratch() as folder, dask.config.set(num_workers=n_workers):
         group = synthetic.write(folder / "data.zarr", n_rows, n_features)
-        rows, model = (group["X"], group["y"]), partial(ELMRegressor, alpha=1.0, precision="int8")
+        rows, model = (
+            (group["X"], group["y"]),
+            partial(ELMRegressor, init="random", alpha=1.0, precision="int8"),
+        )
         model(old).fit(*rows, store=folder / "old", keep="inputs")
 
         def fresh():

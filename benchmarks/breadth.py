@@ -79,7 +79,7 @@ TABLES = {
 
 
 def _in_python(folder, rows, more):
-    model, store = ELMRegressor(NODES), folder / "model.zarr"
+    model, store = ELMRegressor(NODES, init="random"), folder / "model.zarr"
 
     def predict():
         result = model.predict(rows[0])
@@ -103,7 +103,7 @@ def _in_python(folder, rows, more):
 
 def _by_command(folder, data):
     rows, more = data / "rows.zarr", data / "more.zarr"
-    fit = ["fit", rows, "--target", "y", "--nodes", str(NODES)]
+    fit = ["fit", rows, "--target", "y", "--nodes", str(NODES), "--init", "random"]
     lines = [
         [*fit, "--model", "bare.zarr", "--keep", "statistics"],
         [*fit, "--model", "model.zarr"],
@@ -124,7 +124,7 @@ def _by_command(folder, data):
 
 
 def arrays(options):
-    """600 nodes, with default settings"""
+    """600 random nodes"""
     header("rows", "inputs", "targets", "interface", *OPERATIONS)
     for n_rows, *widths in options.shape or SHAPES:
         with scratch() as data:
@@ -161,11 +161,11 @@ def tables(options):
 
 def _features(folder, x, y):
     labels = np.digitize(y, np.quantile(y, np.arange(1, 10) / 10))
-    model, classifier = ELMRegressor(NODES), ELMClassifier(NODES)
+    model, classifier = ELMRegressor(NODES, init="random"), ELMClassifier(NODES, init="random")
     perceptron, store = MLPRegressor(), folder / "model.zarr"
 
     def fit(**parameters):
-        return lambda: ELMRegressor(NODES, **parameters).fit(x, y)
+        return lambda: ELMRegressor(NODES, **{"init": "random"} | parameters).fit(x, y)
 
     return {
         "fit": lambda: model.fit(x, y),

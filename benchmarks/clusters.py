@@ -39,7 +39,7 @@ def workers(options):
     header("input, GB", "threads, s", "two workers, s", "throughput", "peak MiB", "spilled bytes")
     with scratch() as folder:
         group = synthetic.write(folder / "data.zarr", int(options.gigabytes * 1e9 / 360))
-        fit = partial(ELMRegressor().fit, group["X"], group["y"])
+        fit = partial(ELMRegressor(init="random").fit, group["X"], group["y"])
         threaded, _ = seconds(fit)
         with local_cluster("1GiB") as cluster, Client(cluster) as client:
             taken, _ = seconds(fit)
@@ -84,7 +84,7 @@ def resume(_):
             x, y = synthetic.generate(100_000, seed=index)
             pd.DataFrame(x).add_prefix("x").assign(y=y).to_parquet(folder / f"{index}.parquet")
         program, store = Path(sys.executable).with_name("daskelm"), folder / "model.zarr"
-        fit = [program, "fit", folder / "*.parquet", "--target", "y", "--model"]
+        fit = [program, "fit", folder / "*.parquet", "--target", "y", "--init", "random", "--model"]
 
         def timed_fit():
             os.sync()  # or the fit would wait for what was written before it
@@ -111,7 +111,7 @@ def predict(_):
             table.assign(id=table.index + index * len(x)).to_parquet(
                 folder / f"rows-{index}.parquet"
             )
-        ELMRegressor(256).fit(table, y).save(folder / "model.zarr")
+        ELMRegressor(256, init="random").fit(table, y).save(folder / "model.zarr")
         command = [sys.executable, "-m", "daskelm", "predict", folder / "model.zarr"]
         command += [
             folder / "rows-*.parquet",
@@ -135,7 +135,7 @@ def graph(_):
     def size_of(rows):
         try:
             with dask.config.set(scheduler=measure):
-                ELMRegressor().fit(*rows)
+                ELMRegressor(init="random").fit(*rows)
         except InterruptedError as sizes:
             return sizes.args
 

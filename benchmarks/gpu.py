@@ -44,7 +44,7 @@ class PlainElm:
 
 
 def _fit(n_nodes, device, x, y):
-    return ELMRegressor(n_nodes, alpha=ALPHA, device=device).fit(x, y)
+    return ELMRegressor(n_nodes, init="random", alpha=ALPHA, device=device).fit(x, y)
 
 
 def fit(options):

@@ -63,7 +63,9 @@ def rise(options):
             x, y = _problem(random, int(n_nodes * random.uniform(17, 120 if n_nodes < 999 else 24)))
 
             def errors(precision, x=x, y=y, n_nodes=n_nodes, seed=seed, work=work):
-                model = ELMRegressor(n_nodes, alpha=1e-7, precision=precision, random_state=seed)
+                model = ELMRegressor(
+                    n_nodes, init="random", alpha=1e-7, precision=precision, random_state=seed
+                )
                 work(model, x[N_TEST:], y[N_TEST:], np.random.default_rng(seed))
                 return model.precision_, (model.predict(x[:N_TEST]) - y[:N_TEST]) ** 2
 

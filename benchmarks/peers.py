@@ -50,11 +50,11 @@ class Problem:
 
     def from_zarr(self, n_nodes, store=None, keep="auto", **parameters):
         group = zarr.open_group(self.folder / "data.zarr", mode="r")
-        model = ELMRegressor(n_nodes, alpha=ALPHA, **parameters)
+        model = ELMRegressor(n_nodes, init="random", alpha=ALPHA, **parameters)
         return model.fit(group["X"], group["y"], store=store, keep=keep)
 
     def in_memory(self, n_nodes):
-        return ELMRegressor(n_nodes, alpha=ALPHA).fit(self.x, self.y)
+        return ELMRegressor(n_nodes, init="random", alpha=ALPHA).fit(self.x, self.y)
 
     def hpelm(self, n_nodes, precision):
         """Its default is double precision from HDF5; single is given the rows in memory."""
@@ -158,7 +158,7 @@ def rowless(options):
     for n_rows in (25_000, 2_500_000):
         with scratch() as folder:
             group = synthetic.write(folder / "data.zarr", n_rows)
-            model = ELMRegressor(1024, alpha=ALPHA, reserve=160)
+            model = ELMRegressor(1024, init="random", alpha=ALPHA, reserve=160)
             model.fit(group["X"], group["y"], store=folder / "model.zarr")
             opened, ids = partial(load, folder / "model.zarr", "r+"), iter(range(5))
             contenders = {

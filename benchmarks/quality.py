@@ -28,8 +28,8 @@ def prune(options):
     for name in ("california_housing", "census_house8l", "bank8fm", "letter", "satimage"):
         (x, y), (x_test, y_test) = tables.arrays(options.data, name)
         kind = ELMClassifier if name in tables.CLASSIFICATION else ELMRegressor
-        model = kind(1024).fit(x, y)
-        before = [kind(256).fit(x, y).predict(x_test), model.predict(x_test)]
+        model = kind(1024, init="random").fit(x, y)
+        before = [kind(256, init="random").fit(x, y).predict(x_test), model.predict(x_test)]
         taken, _ = seconds(lambda model=model: model.prune(256))
         errors = [tables.error(name, p, y_test) for p in (*before, model.predict(x_test))]
         their_time, (predicted, n_nodes) = seconds(
@@ -91,7 +91,7 @@ def intervals(_):
     """The share of held-out rows within the 90% interval, with Gaussian noise and 1024 nodes"""
     header("rows", "inputs", "covered")
     for n_rows, n_features in [(1000, 5), (5000, 90), (200_000, 5), (200_000, 90)]:
-        model = ELMRegressor().fit(*synthetic.generate(n_rows, n_features))
+        model = ELMRegressor(init="random").fit(*synthetic.generate(n_rows, n_features))
         x, y = synthetic.generate(20_000, n_features, seed=1)
         mean, std = model.predict(x, return_std=True)
         row(n_rows, n_features, float(np.mean(np.abs(y - mean) < 1.645 * std)))

@@ -86,9 +86,14 @@ def formats(options):
                 results = race(
                     {
                         "bare": partial(bare, path),
-                        "zarr": (lambda s, rows=plain: ELMRegressor().fit(*rows, store=s), fresh),
+                        "zarr": (
+                            lambda s, rows=plain: ELMRegressor(init="random").fit(*rows, store=s),
+                            fresh,
+                        ),
                         "ours": (
-                            lambda s, p=path: ELMRegressor().fit(*read(p, "y"), store=s),
+                            lambda s, p=path: ELMRegressor(init="random").fit(
+                                *read(p, "y"), store=s
+                            ),
                             fresh,
                         ),
                     },
@@ -96,7 +101,9 @@ def formats(options):
                 )
                 times = [taken for taken, _ in results.values()]
                 program = Path(sys.executable).with_name("daskelm")
-                cost = measured([program, "fit", path, "--target", "y", "--model", fresh()])
+                cost = measured(
+                    [program, "fit", path, "--target", "y", "--init", "random", "--model", fresh()]
+                )
                 row(suffix, n_rows, *times, f"{times[2] / sum(times[:2]):.2f}", *cost)
 
 

@@ -93,12 +93,14 @@ def blocked(options):
     with local_cluster("1.5GiB") as cluster, Client(cluster) as client:
         for alpha in options.alphas:
             with scratch() as folder:
-                model = ELMRegressor(16_384, alpha=alpha, solver="blocked")
+                model = ELMRegressor(16_384, init="random", alpha=alpha, solver="blocked")
                 found[alpha] = seconds(partial(model.fit, x, y, store=folder / "model.zarr"))
         worker_peak = max(client.run(worker_usage).values())[0]
     client_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     for alpha, (taken, model) in found.items():
-        reference, whole = seconds(partial(ELMRegressor(16_384, alpha=alpha).fit, x, y))
+        reference, whole = seconds(
+            partial(ELMRegressor(16_384, init="random", alpha=alpha).fit, x, y)
+        )
         gap = np.abs(model.predict(x_test) - whole.predict(x_test)).max() / y.std()
         row(alpha, taken, reference, client_peak, worker_peak, float(gap))
 

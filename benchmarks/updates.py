@@ -15,7 +15,9 @@ from datasets import synthetic
 
 
 def _fit(rows, n_nodes=1024, store=None, **parameters):
-    return ELMRegressor(n_nodes, **{"alpha": 1.0} | parameters).fit(*rows, store=store)
+    return ELMRegressor(n_nodes, **{"init": "random", "alpha": 1.0} | parameters).fit(
+        *rows, store=store
+    )
 
 
 def tune(_):
