@@ -120,7 +120,8 @@ def _init(elm: "ELM", recipe: Recipe) -> str:
         return "guided"
     is_classic = any(value is not None for value in classic.values())
     is_small = _n_hidden(elm) < first_nodes.FEWEST_NODES
-    return "random" if is_classic or is_small else "auto"
+    would_look_ahead = is_forward(elm.cv)  # guided nodes are chosen on the judged batches too
+    return "random" if is_classic or is_small or would_look_ahead else "auto"
 
 
 def _class_weight(elm: Any, schema: Schema) -> str | dict[Any, float] | None:

@@ -235,3 +235,11 @@ def test_a_part_without_rows_is_refused_if_it_would_give_one_away(store, n_rows)
         model.fit_part(x[:n_rows], y[:n_rows], store=store, keep="inputs").hidden().shape[0]
         == n_rows
     )
+
+
+def test_forward_validation_does_not_look_ahead_through_the_default_nodes():
+    random, month = np.random.default_rng(0), np.arange(6000) // 2000
+    x = random.normal(size=(6000, 3)) + np.outer(3 * month, [1, 0, 0])
+    y = np.sign(np.sin(2 * x[:, 0])) + 0.1 * random.normal(size=6000)
+    reported = ELMRegressor(64, cv="forward").fit(x, y, batch=month).info()["validation_rmse"]
+    assert reported > 0.9  # no earlier month tells where a later one's steps are
