@@ -128,7 +128,11 @@ def test_commands_do_without_scikit_learn(tmp_path):
 def test_the_demo_shows_progress_on_a_terminal():
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "DASK_NUM_WORKERS": "1"}
-    command = [sys.executable, "-m", "daskelm", "demo"]
+    program = (  # which draws often, however fast the machine is
+        "from daskelm.views import progress_bars as bars; from daskelm.cli.app import main;"
+        "bars.FIRST_SECONDS = bars._REDRAW_SECONDS = 0.02; main()"
+    )
+    command = [sys.executable, "-c", program, "demo"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=environment) as demo:
         os.close(theirs)
         drawn = b""

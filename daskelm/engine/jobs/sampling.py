@@ -11,6 +11,8 @@ from daskelm.data.rows import Rows
 from daskelm.linalg.arrays import Floats, Integers, Mask
 from daskelm.linalg.kernel import Examples
 
+_SLACK = 1.25  # a guide sample holds up to this many times its size before it is trimmed
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -98,6 +100,9 @@ class WeightedRun:
     weight: Floats  # of all the copies of each row together
     copies: Integers
 
+    def __getitem__(self, which: Mask) -> "WeightedRun":
+        return WeightedRun(*(column[which] for column in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class GuideSample:
@@ -144,10 +149,24 @@ class GuideSample:
 
     def __add__(self, other: "GuideSample") -> "GuideSample":
         both = replace(self, runs=self.runs + other.runs, bound=min(self.bound, other.bound))
-        if sum(len(run.rows) for run in both.runs) <= 2 * self.size or not (drawn := both.drawn):
+        if both._n_held <= _SLACK * self.size:
             return both
-        bound = int(drawn.priority[-1]) if len(drawn.rows) == self.size else both.bound
-        return replace(self, runs=(drawn,), bound=bound)
+        both = both._trimmed()
+        has_many_copies = both._n_held > (1 + _SLACK) / 2 * self.size
+        return replace(both, runs=(both.drawn,)) if has_many_copies and both.drawn else both
+
+    @property
+    def _n_held(self) -> int:
+        return sum(len(run.rows) for run in self.runs)
+
+    def _trimmed(self) -> "GuideSample":
+        """Run by run, since joining them would hold every row twice."""
+        ascending = np.sort(np.concatenate([run.priority for run in self.runs]))
+        if len(starts := _starts(ascending)) < self.size:
+            return self
+        bound = min(self.bound, int(ascending[starts[self.size - 1]]))
+        runs = (run[run.priority <= bound] for run in self.runs)
+        return replace(self, runs=tuple(run for run in runs if len(run.rows)), bound=bound)
 
 
 def _starts(ascending: Keys) -> np.ndarray:
