@@ -142,4 +142,4 @@ def test_the_demo_shows_progress_on_a_terminal():
         scores = [float(line.split()[1][:-1]) for line in demo.stdout if line.startswith(b"r2 0")]
     assert demo.returncode == 0
     assert scores[0] < scores[1] > scores[2]
-    assert b"of 200,000 rows" in drawn
+    assert b"Adding nodes: 0 of 100,000 rows" in drawn
