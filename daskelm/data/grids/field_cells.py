@@ -13,6 +13,7 @@ from daskelm.errors import InputError
 from daskelm.features.storable import storable
 from daskelm.linalg.arrays import Floats, HostArray, Mask, spans
 
+_FEWEST_MAPS = 3
 _MOST_PATTERNS = 16
 _ROUNDS = 4  # of filling the sample's own gaps
 _TILE_VALUES = 2**20
@@ -38,6 +39,11 @@ class Cells:
         learned = counts > 0
         if not learned.any():
             raise InputError("y has no value in any cell. There are no rows to learn.")
+        if counts.max() < _FEWEST_MAPS:
+            raise InputError(
+                f"The first rows of a field must be at least {_FEWEST_MAPS} maps. The model keeps "
+                "each cell's mean over them for good, and that of fewer would give them away."
+            )
         mean, sample = sums[learned] / counts[learned], sample[:, learned]
         anomalies = sample - mean
         present = np.isfinite(anomalies)

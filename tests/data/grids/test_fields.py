@@ -183,3 +183,12 @@ def test_memory_is_linear_in_the_targets():
         assert peak < 4 * 8 * 256 * 20_000
         with pytest.raises(MemoryLimitError, match="nodes times the targets"):
             ELMRegressor(4096).fit(x, y)
+
+
+def test_a_first_batch_too_small_to_hide_its_maps_is_refused():
+    random = np.random.default_rng(0)
+    x = xr.DataArray(random.normal(size=(3, 2)), dims=("time", "input"))
+    y = xr.DataArray(random.normal(size=(3, 4, 5)), dims=("time", "lat", "lon"))
+    with pytest.raises(InputError, match="at least 3 maps"):
+        ELMRegressor(4).partial_fit(x[:2], y[:2])
+    assert ELMRegressor(4).partial_fit(x, y).partial_fit(x[:1], y[:1]).predict(x).shape == y.shape
