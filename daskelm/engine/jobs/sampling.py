@@ -75,9 +75,8 @@ class Sample:
 
     def _lowest(self, rows: Rows, priority: Keys, weight: Floats) -> Self:
         order = np.arange(len(priority))
-        if len(priority) > 4 * self.size:  # sorting values is far faster than sorting places
-            ascending = np.sort(priority)
-            order = np.flatnonzero(priority <= ascending[_starts(ascending)[: self.size][-1]])
+        if len(priority) > 4 * self.size:
+            order = np.flatnonzero(priority <= _lowest_distinct(priority, self.size)[-1])
         order = order[np.argsort(priority[order])]
         starts = _starts(priority[order])
         kept = order[starts[: self.size]]
@@ -140,9 +139,8 @@ class GuideSample:
         priority = scramble(keys + np.uint64(self.salt))
         if not len(some := np.flatnonzero(priority <= self.bound)):
             return self
-        if len(some) > self.size:  # sorting values is far faster than sorting places
-            ascending = np.sort(priority[some])
-            some = some[priority[some] <= ascending[_starts(ascending)[: self.size][-1]]]
+        if len(some) > self.size:
+            some = some[priority[some] <= _lowest_distinct(priority[some], self.size)[-1]]
         offered = replace(rows, batch=None)[some]
         run = WeightedRun(offered, priority[some], offered.weights(), np.ones(len(some), np.int64))
         return self + replace(self, runs=(run,))
@@ -161,12 +159,19 @@ class GuideSample:
 
     def _trimmed(self) -> "GuideSample":
         """Run by run, since joining them would hold every row twice."""
-        ascending = np.sort(np.concatenate([run.priority for run in self.runs]))
-        if len(starts := _starts(ascending)) < self.size:
+        lowest = _lowest_distinct(np.concatenate([run.priority for run in self.runs]), self.size)
+        if len(lowest) < self.size:
             return self
-        bound = min(self.bound, int(ascending[starts[self.size - 1]]))
+        bound = min(self.bound, int(lowest[-1]))
         runs = (run[run.priority <= bound] for run in self.runs)
         return replace(self, runs=tuple(run for run in runs if len(run.rows)), bound=bound)
+
+
+def _lowest_distinct(priority: Keys, count: int) -> Keys:
+    """At most `count`, ascending. Sorting values is far faster than sorting places."""
+    ascending = np.sort(priority)
+    lowest: Keys = ascending[_starts(ascending)[:count]]
+    return lowest
 
 
 def _starts(ascending: Keys) -> np.ndarray:
