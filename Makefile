@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := .venv/uv/bin/uv
 
 .PHONY: demo test test-faults test-s3 test-slurm test-browser test-lowest lint benchmark
 
@@ -22,11 +23,7 @@ test-slurm: .venv/installed-dev
 test-browser: .venv/installed-browser
 	$(BIN)/pytest -m browser
 
-# In an environment of its own, with the oldest versions that pyproject.toml allows.
-test-lowest: | $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
-	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[all]"
-	$(BIN)/uv pip install --quiet --python .venv/lowest --editable ".[dev]"
+test-lowest: .venv/lowest/installed
 	.venv/lowest/bin/pytest -n auto
 
 lint: .venv/installed-dev
@@ -38,15 +35,27 @@ lint: .venv/installed-dev
 benchmark: .venv/installed-benchmarks
 	$(BIN)/python -m benchmarks.peers
 
-# uv installs the scientific stack several times as fast as pip.
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+# Any Python 3 can install uv, which installs the scientific stack several times as fast as pip.
+$(UV):
+	$(PYTHON) -m venv .venv/uv
+	.venv/uv/bin/python -m pip install --quiet --disable-pip-version-check uv
 
-.venv/installed: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
+# uv finds the Python that .python-version names, or else downloads it.
+$(BIN)/python: | $(UV)
+	$(UV) venv --quiet --allow-existing .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable .
 	touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]"
+.venv/installed-%: pyproject.toml | $(BIN)/python
+	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[$*]"
+	touch $@
+
+# The oldest versions that pyproject.toml allows, which the test tools may not then raise.
+.venv/lowest/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear $(@D)
+	$(UV) pip install --quiet --python $(@D) --resolution lowest-direct --editable ".[all]"
+	$(UV) pip freeze --quiet --python $(@D) --exclude-editable > $(@D)/frozen.txt
+	$(UV) pip install --quiet --compile-bytecode --python $(@D) --constraints $(@D)/frozen.txt --editable ".[dev]"
 	touch $@

@@ -2,17 +2,16 @@ name: daskelm
 channels:
   - conda-forge
 dependencies:
-  - python>=3.14
-  - dask>=2025.12
-  - distributed>=2025.12
-  - h5py>=3.12.1
-  - netcdf4>=1.7.3
-  - numpy>=2.3
-  - pandas>=2.2
-  - pyarrow>=17
-  - scikit-learn>=1.6
-  - scipy>=1.15
+  - python=3.14
+  - dask>=2026.8
+  - distributed>=2026.8
+  - h5py>=3.16
+  - numpy>=2.4.1
+  - pandas>=3.0.1
+  - pyarrow>=24
+  - scikit-learn>=1.8
+  - scipy>=1.17
   - xarray>=2026.9
   - pip
   - pip:
-      - --editable .[dev]  # with the newest Zarr
+      - --editable .[dev]  # with the newest Zarr and netCDF4

@@ -43,7 +43,7 @@ def _frame(x, y, path):
     return pd.DataFrame(x).add_prefix("x"), pd.Series(y, name="y")
 
 
-def _mixed(x, y, path):
+def mixed_table(x, y, path=None):
     """A third of the columns are categories, one is a date, and a tenth of the cells are empty."""
     frame, y = _frame(x, y, path)
     for name in frame.columns[: x.shape[1] // 3]:
@@ -69,7 +69,7 @@ def _grid(x, y, path):
 TABLES = {
     "NumPy": lambda x, y, path: (x, y),
     "pandas": _frame,
-    "pandas, mixed": _mixed,
+    "pandas, mixed": mixed_table,
     "Polars": lambda x, y, path: (pl.from_numpy(x), y),
     "sparse": lambda x, y, path: (csr_array(x * (np.abs(x * 1000 % 1) < 0.1)), y),
     "Parquet": partial(_in_file, ".parquet"),

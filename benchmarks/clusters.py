@@ -94,9 +94,13 @@ def resume(_):
 
         for _ in range(3):
             whole = timed_fit()
-            with subprocess.Popen([*fit, store]) as doomed:
+            with subprocess.Popen([*fit, store], stdout=subprocess.DEVNULL) as doomed:
                 time.sleep(0.8 * whole)
                 doomed.kill()
+            if any(store.glob("commits/*/zarr.json")):  # the machine was faster this time
+                shutil.rmtree(store)
+                row(whole, "committed before the kill", "")
+                continue
             rest = timed_fit()
             row(whole, rest, f"{rest / whole:.0%}")
 

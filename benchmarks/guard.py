@@ -33,6 +33,14 @@ def _weighted(model, x, y, random):
     return model.fit(x, y, random.lognormal(0, random.uniform(0.2, 1.2), len(x)))
 
 
+def _weighted_by_target(model, x, y, random):
+    """The rounding of shrunk levels depends on the weight, and must not give the target away."""
+    ranks = y[:, random.integers(N_TARGETS)].argsort().argsort() / len(y)
+    steps = np.floor(ranks * random.choice([2, 40, len(y)]))
+    jitter = random.uniform(0, 1e-6, len(y))
+    return model.fit(x, y, 1 - steps / steps.max() * 10 ** random.uniform(-2.3, -0.1) - jitter)
+
+
 def _grown(model, x, y, _):
     half = model.n_hidden // 2
     return model.set_params(n_hidden=half).fit(x, y).add_nodes(half, x, y)
@@ -52,10 +60,12 @@ def rise(options):
     """The worst rise over float64's RMSE, among 12 targets, at alpha = 1e-7"""
     header("work", "problems", "int8", "float32", "float64", "refused", "worst rise")
     cases = {
-        name.__name__[1:]: (name, [256, 384, 512], options.problems)
-        for name in (_plain, _weighted, _grown, _forgetting, _streamed)
+        name.__name__[1:].replace("_", " "): (name, [256, 384, 512], options.problems)
+        for name in (_plain, _weighted, _grown, _forgetting, _streamed, _weighted_by_target)
     } | {"3072 nodes": (_plain, [3072], max(1, options.problems // 10))}
     for index, (name, (work, sizes, n_problems)) in enumerate(cases.items()):
+        if options.work not in name:
+            continue
         chosen, worst = defaultdict(int), 0.0
         for seed in range(n_problems):
             random = np.random.default_rng([index, seed])
@@ -81,5 +91,10 @@ def rise(options):
         row(name, n_problems, *counts, f"{worst:.2%}")
 
 
+def _options(parser):
+    parser.add_argument("--problems", type=int, default=60)
+    parser.add_argument("--work", default="", help="only the rows whose name contains this")
+
+
 if __name__ == "__main__":
-    run_sections(__doc__, [rise], lambda p: p.add_argument("--problems", type=int, default=60))
+    run_sections(__doc__, [rise], _options)

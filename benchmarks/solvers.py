@@ -117,6 +117,7 @@ def perceptron(_):
     }
     contenders = [
         ("daskelm", MLPClassifier, "raw"),
+        ('daskelm with scaling="standard"', partial(MLPClassifier, scaling="standard"), "raw"),
         ("scikit-learn", ScikitMlp, "pixels / 255"),
         ("scikit-learn", ScikitMlp, "standardised"),
     ]

@@ -11,6 +11,8 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks import machine
+
 
 def seconds(action, prepare=None):
     """The time of one call, and its result. `prepare` is not timed, and gives the argument."""
@@ -85,6 +87,9 @@ def run_sections(description, sections, add_options=None):
     if add_options:
         add_options(parser)
     options = parser.parse_args()
+    if unknown := [name for name in options.sections if name not in by_name]:
+        parser.error(f"there is no section {unknown[0]!r}; choose from {', '.join(by_name)}")
+    print(machine.describe(), flush=True)
     for name in options.sections or by_name:
         print(f"\n### {by_name[name].__doc__}")
         by_name[name](options)

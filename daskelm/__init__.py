@@ -29,7 +29,7 @@ _HOMES = {
     "verify": "handles.verifying",
 }
 __all__ = [*_HOMES]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -9,9 +9,14 @@ KERNELS = {
     "quantize-float32": """(float[m, n] h, float scale, uint8 zero) => (uint8[m, n] q) {
         q = QuantizeLinear(h, scale, zero)
     }""",
-    "product-uint8": """(uint8[m, k] a, int8[n, k] b, uint8 mid) => (int32[m, n] c) {
-        bt = Transpose(b)
-        c = MatMulInteger(a, bt, mid)
+    "shrink-uint8": """(uint8[m, n] q, float[n] factors, float one, uint8 mid) => (uint8[m, n] r) {
+        centred = DequantizeLinear(q, one, mid)
+        shrunk = Mul(centred, factors)
+        r = QuantizeLinear(shrunk, one, mid)
+    }""",
+    "transpose-int8": "(int8[n, k] b) => (int8[k, n] bt) { bt = Transpose(b) }",
+    "matmul-uint8": """(uint8[m, k] a, int8[k, n] b, uint8 mid) => (int32[m, n] c) {
+        c = MatMulInteger(a, b, mid)
     }""",
 }
 for dtype, real in {"float32": "float", "float64": "double"}.items():

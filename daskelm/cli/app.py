@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
@@ -38,6 +39,16 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _import_for_good(module: str) -> None:
+    """Modules never become garbage, so the collector need not search them, now or later."""
+    gc.disable()
+    try:
+        import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @app.callback()
 def _options(
     context: typer.Context,
@@ -47,6 +58,8 @@ def _options(
 ) -> None:
     if "--help" in sys.argv:
         return
+    if "daskelm.handles.families" not in sys.modules:
+        _import_for_good("daskelm.handles.families")
     if not sys.stderr.isatty():  # on a terminal, each long call draws its own bar
         from daskelm.views.progress_log import progress_log
 

@@ -92,11 +92,19 @@ def add_rows(
 
 
 def forget(
-    model: Model, data: Data, reading: Reading, batching: Batching, computing: Computing
+    model: Model,
+    data: Data,
+    reading: Reading,
+    batching: Batching,
+    computing: Computing,
+    trust: Annotated[
+        bool,
+        Option("--trust", help="Subtract rows that a model without a copy of them cannot confirm."),
+    ] = False,
 ) -> None:
     """Unlearn rows, and delete them from the store."""
     handle = open_elm(model)
-    report(handle.forget(**rows_for(handle, data, reading, batching)))
+    report(handle.forget(**rows_for(handle, data, reading, batching), trust=trust))
 
 
 def tune(
@@ -157,7 +165,7 @@ COMMANDS = (
 )
 
 
-def open_elm(model: str, device: str = "cpu", mode: str = "r+") -> "ELM":
+def open_elm(model: str, device: str = "cpu", mode: str = "r+") -> ELM:
     from daskelm.handles.elm import ELM
     from daskelm.handles.families import open_handle
 
@@ -168,21 +176,21 @@ def open_elm(model: str, device: str = "cpu", mode: str = "r+") -> "ELM":
 
 
 def rows_for(
-    handle: "Handle", data: str | None, reading: Reading, batching: Batching
+    handle: Handle, data: str | None, reading: Reading, batching: Batching
 ) -> dict[str, Any]:
     from daskelm.cli.arguments import open_for_update
 
     return {} if data is None else open_for_update(handle, data, reading, batching)
 
 
-def _kind(handle: "Handle", activation: str | None, init: str | None) -> dict[str, Any]:
+def _kind(handle: Handle, activation: str | None, init: str | None) -> dict[str, Any]:
     given = {name: value for name, value in (("activation", activation), ("init", init)) if value}
     if given and handle.schema_.series:
         raise InputError(f"An echo-state network adds reservoirs. Leave out --{min(given)}.")
     return given
 
 
-def report(handle: "Handle") -> None:
+def report(handle: Handle) -> None:
     from daskelm.cli import printing
 
     try:

@@ -80,6 +80,11 @@ def fit(
         raise InputError(f"--task must be regression or classification, not {task!r}.")
     _require_suited(estimator, task, reading, series, holdout)
     rows, remembered = open_for_fit(data, reading, batching, series, holdout=holdout)
+    if estimator == "esn" and series.time and not remembered.time:
+        raise InputError(
+            f"An echo-state network finds its gaps by {series.time!r}, so keep that among the "
+            "features. The reservoir sees only its place in the day, week and year."
+        )
     if (by := rows.pop("series", None)) and estimator == "esn":
         rows["series"] = by[0]
     is_quantity = estimator == "esn" or (series.is_lagged and _is_numeric(rows["y"]))
@@ -149,7 +154,7 @@ def _is_numeric(y: Any) -> bool:
     return all(dtype.kind in "iuf" for dtype in (y.dtypes if y.ndim == 2 else [y.dtype]))
 
 
-def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> "pd.DataFrame | None":
+def _held_out_scores(handle: Learner, rows: dict[str, Any]) -> pd.DataFrame | None:
     """The model is stored by now, so the command must not seem to fail."""
     try:
         wanted = "X", "y", "sample_weight", "folds"
@@ -159,7 +164,7 @@ def _held_out_scores(handle: "Learner", rows: dict[str, Any]) -> "pd.DataFrame |
         return None
 
 
-def _configured(family: str, task: str, parameters: dict[str, Any]) -> "Learner":
+def _configured(family: str, task: str, parameters: dict[str, Any]) -> Learner:
     from daskelm.handles.families import FAMILIES, new_handle
 
     kind = family + ("Regressor" if task == "regression" else "Classifier")

@@ -42,5 +42,5 @@ def _generate(path: str, n_rows: int, seed: int) -> None:
     x = random.standard_normal((n_rows, _FEATURES), np.float32)
     y = np.sin(x[:, ::2] * x[:, 1::2]).sum(axis=1) + 0.3 * random.standard_normal(n_rows)
     group = zarr.create_group(path)
-    for name, values in {"X": x, "y": y}.items():
+    for name, values in dict[str, np.ndarray](X=x, y=y).items():
         group.create_array(name, data=values, chunks=(50_000, *values.shape[1:]))

@@ -16,7 +16,7 @@ def describe(
     *,
     as_json: bool,
     task_was_inferred: bool = False,
-    held_out: "pd.DataFrame | None" = None,
+    held_out: pd.DataFrame | None = None,
 ) -> None:
     facts = handle.info()
     if held_out is not None:
@@ -38,7 +38,7 @@ def print_change(handle: Handle) -> None:
     print(f"Nodes: {node_counts(facts)}. Rows: {facts['rows']:,}. Alpha: {facts['alpha']:.4g}.")
 
 
-def print_score(scores: "pd.DataFrame", *, as_json: bool) -> None:
+def print_score(scores: pd.DataFrame, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(_score_record(scores)))
         return
@@ -57,22 +57,27 @@ def printable(name: object) -> str:
 
 def print_scores(results: Any) -> None:
     print(f"{'nodes':>8} {'best alpha':>11} {'RMSE':>11}  ({results.method})")
-    for row in results.mse:
-        best = row.alpha[row.argmin("alpha")]
-        print(f"{int(row['size']):>8,} {float(best):>11.3g} {float(row.min()) ** 0.5:>11.5g}")
+    for size in results["size"].to_numpy():
+        row = results.sel(size=size)
+        best = row.isel(alpha=row.relative.argmin("alpha"))
+        print(f"{size:>8,} {float(best.alpha):>11.3g} {_root(float(best.mse)):>11}")
 
 
 def print_growth(errors: list[tuple[int, float | None]]) -> None:
     print(f"{'nodes':>8} {'RMSE':>11}")
     for size, error in errors:
-        print(f"{size:>8,} {float('inf') if error is None else error**0.5:>11.5g}")
+        print(f"{size:>8,} {_root(error):>11}")
 
 
-def _headline(scores: "pd.DataFrame") -> list[str]:
+def _root(mse: float | None) -> str:
+    return f"{mse**0.5:.5g}" if mse is not None and isfinite(mse) else "-"
+
+
+def _headline(scores: pd.DataFrame) -> list[str]:
     return ["r2", "rmse"] if "r2" in scores.index else ["accuracy"]
 
 
-def _score_record(scores: "pd.DataFrame") -> dict[str, Any]:
+def _score_record(scores: pd.DataFrame) -> dict[str, Any]:
     """JSON has no NaN, so a metric that these rows leave undefined is null."""
     model, baseline = (
         {metric: value if isfinite(value) else None for metric, value in values.items()}
@@ -82,7 +87,7 @@ def _score_record(scores: "pd.DataFrame") -> dict[str, Any]:
     return first | model | {"baseline": baseline}
 
 
-def _score_line(scores: "pd.DataFrame") -> str:
+def _score_line(scores: pd.DataFrame) -> str:
     model, baseline = (
         ", ".join(f"{metric} {values[metric]:.5g}" for metric in _headline(scores))
         for _, values in scores.items()

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from daskelm.data.identity import Keys
 from daskelm.features.storable import storable
-from daskelm.linalg.arrays import Integers
+from daskelm.linalg.arrays import HostArray, Integers
 
 _INDEX_BITS = 14
 _SIZE = 2**_INDEX_BITS
@@ -34,7 +34,7 @@ class DistinctRows:
         np.maximum.at(registers, *_places_and_ranks(keys))
         return cls(registers)
 
-    def __add__(self, other: "DistinctRows") -> "DistinctRows":
+    def __add__(self, other: DistinctRows) -> DistinctRows:
         registers = np.maximum(self.registers, other.registers)
         return DistinctRows(registers, self.n_unseen + other.n_unseen)
 
@@ -63,7 +63,7 @@ class DistinctRows:
         return float(0.7213 * _SIZE**2 / _POWERS[self.registers].sum())
 
 
-def _places_and_ranks(keys: Keys) -> tuple[Integers, Integers]:
+def _places_and_ranks(keys: Keys) -> tuple[Integers, HostArray]:
     """A rank is the number of trailing zeros, plus 1."""
     places = (keys >> np.uint64(64 - _INDEX_BITS)).view(np.int64)
     return places, np.bitwise_count(keys ^ (keys - np.uint64(1))) & 63

@@ -3,6 +3,7 @@
 Stores hold these keys and folds follow from them, so the function is part of the store format.
 """
 
+from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from typing import Any
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.sparse import SparseRows
 
-Keys = NDArray[np.uint64]
+type Keys = NDArray[np.uint64]
 _TILE_VALUES = 2**15
 
 
@@ -25,14 +26,21 @@ def row_keys(*columns: HostArray) -> Keys:
 
 
 def quick_keys(x: HostArray, y: HostArray) -> Keys:
-    """Like `row_keys`, with half the mixing of X and at half the cost. They tell copies."""
-    return salted(_number_digests(x, thorough=False), y)
+    """Like `row_keys`, with one round of mixing for X in place of two. They tell copies."""
+    return salted(_number_digests(x, after=[1])[0], y)
+
+
+def quick_and_row_keys(x: HostArray, y: HostArray) -> tuple[Keys, Keys]:
+    """For little more than the cost of the second."""
+    quick, thorough = _number_digests(x, after=[1, 2])
+    return salted(quick, y), salted(scramble(thorough), y)
 
 
 def salted(keys: Keys, column: HostArray) -> Keys:
     """Keys that also tell rows apart by `column`."""
-    digests = _number_digests(column) if column.dtype.kind in "biuf" else _label_digests(column)
-    return scramble(keys + digests)
+    if column.dtype.kind in "biuf":
+        return scramble(keys + _number_digests(column, after=[2])[0])
+    return scramble(keys + _label_digests(column))
 
 
 def scramble(values: Keys) -> Keys:
@@ -43,22 +51,20 @@ def scramble(values: Keys) -> Keys:
     return values ^ (values >> np.uint64(31))
 
 
-def _number_digests(values: HostArray, *, thorough: bool = True) -> Keys:
-    """A sum over the columns to which zeros add nothing, so sparse rows share it."""
+def _number_digests(values: HostArray, after: list[int]) -> list[Keys]:
+    """After those rounds of mixing, a sum over the columns. Zeros add nothing, as if sparse."""
     matrix = values[:, None] if values.ndim == 1 else values
     multipliers = _multipliers(matrix.shape[1])
     if isinstance(matrix, SparseRows):
         entries, ends = multipliers[matrix.matrix.indices], matrix.matrix.indptr
-        sums = np.cumsum(
-            np.r_[np.uint64(0), _mixed(matrix.matrix.data, entries if thorough else None) * entries]
-        )
-        return np.diff(sums[ends])
+        rounds = _mixed(matrix.matrix.data, entries, after)
+        return [np.diff(np.cumsum(np.r_[np.uint64(0), bits * entries])[ends]) for bits in rounds]
     if matrix.shape[1] == 1:
-        return _mixed(matrix[:, 0], multipliers if thorough else None) * multipliers
-    digests = np.empty(len(matrix), np.uint64)
+        return [bits * multipliers for bits in _mixed(matrix[:, 0], multipliers, after)]
+    digests = [np.empty(len(matrix), np.uint64) for _ in after]
     for rows in spans(len(matrix), max(1, _TILE_VALUES // matrix.shape[1])):
-        mixed = _mixed(matrix[rows], multipliers if thorough else None)
-        np.einsum("rc,c->r", mixed, multipliers, out=digests[rows])
+        for sums, bits in zip(digests, _mixed(matrix[rows], multipliers, after), strict=True):
+            np.einsum("rc,c->r", bits, multipliers, out=sums[rows])
     return digests
 
 
@@ -67,16 +73,16 @@ def _multipliers(n_columns: int) -> Keys:
     return scramble(np.arange(n_columns, dtype=np.uint64)) | np.uint64(1)
 
 
-def _mixed(values: HostArray, multipliers: Keys | None) -> Keys:
-    wide = values.astype(np.float64)
-    wide += 0.0  # -0.0 becomes 0.0
-    bits: Keys = wide.view(np.uint64)
-    shifted = bits >> np.uint64(31)
-    bits ^= shifted
-    if multipliers is not None:
+def _mixed(values: HostArray, multipliers: Keys, after: list[int]) -> Iterator[Keys]:
+    """The values' bits after each of those rounds. The second overwrites the first."""
+    bits: Keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
+    bits ^= (shifted := bits >> np.uint64(31))
+    if 1 in after:
+        yield bits
+    if 2 in after:
         bits *= multipliers
         bits ^= np.right_shift(bits, np.uint64(32), out=shifted)
-    return bits
+        yield bits
 
 
 def _label_digests(labels: HostArray) -> Keys:
@@ -84,7 +90,8 @@ def _label_digests(labels: HostArray) -> Keys:
         labels = labels.astype(f"{labels.dtype.kind}8[ns]").astype(np.int64)
     distinct, positions = np.unique(labels, return_inverse=True)
     digests = b"".join(blake2b(str(v).encode(), digest_size=8).digest() for v in distinct.tolist())
-    return np.frombuffer(digests, "<u8")[positions]
+    keys: Keys = np.frombuffer(digests, "<u8")[positions]
+    return keys
 
 
 def content_digest(rows: Any) -> str:
@@ -95,9 +102,14 @@ def content_digest(rows: Any) -> str:
     return digest.hexdigest()
 
 
-def row_set_digest(rows: Any) -> int:
-    """Of rows with their weights and folds, in any order. Those of two sets add up, modulo 2⁶⁴."""
-    keys = rows.quick_keys
+def learned_keys(rows: Any) -> Keys:
+    """Quick keys that also tell rows apart by their weights and folds."""
+    keys: Keys = rows.quick_keys
     if rows.weight is not None:
         keys = np.where(rows.weight == 1, keys, salted(keys, rows.weight))
-    return int((keys if rows.fold is None else salted(keys, rows.fold)).sum())
+    return keys if rows.fold is None else salted(keys, rows.fold)
+
+
+def marks_of(keys: Keys) -> NDArray[np.uint32]:
+    """Half of each key: enough to recognise a row, and too little to work it out."""
+    return (keys >> np.uint64(32)).astype(np.uint32)

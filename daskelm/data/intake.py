@@ -15,7 +15,7 @@ from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
 
 ARGUMENTS = {"x": "X", "y": "y", "weight": "sample_weight", "fold": "folds", "batch": "batch"}
-ARGUMENTS |= {"series": "series"}
+ARGUMENTS |= {"series": "series", "time": "the index of times"}
 
 
 @dataclass(frozen=True)

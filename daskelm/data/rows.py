@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
 
-from daskelm.data.identity import Keys, quick_keys, row_keys
+from daskelm.data.identity import Keys, quick_and_row_keys, quick_keys
 from daskelm.errors import InputError
 from daskelm.features.reservoirs.steps import Steps
 from daskelm.linalg.arrays import Floats, HostArray, Integers, Mask
@@ -30,7 +31,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, which: slice | Mask | Integers) -> "Rows":
+    def __getitem__(self, which: slice | Mask | Integers) -> Rows:
         return Rows(**{name: column[which] for name, column in self.columns().items()})
 
     def columns(self) -> dict[str, Any]:
@@ -42,24 +43,25 @@ class Rows:
         return self.x if self.steps is None else self.steps.for_one_reader()
 
     def identities(self) -> Keys:
-        return self._hashed if self.key is None else self.key
+        return self._both_keys[1] if self.key is None else self.key
 
     @cached_property
-    def _hashed(self) -> Keys:
-        return row_keys(self.x, self.y)
+    def _both_keys(self) -> tuple[Keys, Keys]:
+        return quick_and_row_keys(self.x, self.y)
 
     @cached_property
     def quick_keys(self) -> Keys:
-        return quick_keys(self.x, self.y)
+        """They cost nothing once the identities have been worked out."""
+        return self._both_keys[0] if "_both_keys" in vars(self) else quick_keys(self.x, self.y)
 
-    def with_identities(self) -> "Rows":
+    def with_identities(self) -> Rows:
         return replace(self, key=self.identities())
 
     def weights(self) -> Floats:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     @classmethod
-    def join(cls, runs: Sequence["Rows"]) -> Self:
+    def join(cls, runs: Sequence[Rows]) -> Self:
         """Copies of runs, end to end. Either all have fold labels or none has."""
         if any(run.weight is not None for run in runs):
             runs = [replace(run, weight=run.weights()) for run in runs]
@@ -80,13 +82,25 @@ def checked_numbers(
     elif not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
     values = np.ma.filled(values.astype(float), np.nan) if np.ma.is_masked(values) else values
-    if values.dtype.kind != "f" or (finite := np.isfinite(values)).all():
+    if values.dtype.kind != "f" or (not allow_nan and _has_finite_norm(values)):
+        return np.asarray(values)
+    if (finite := np.isfinite(values)).all():
+        return np.asarray(values)
+    # NaN has many bit patterns, and identities hash bits.
+    bits = f"u{values.dtype.itemsize}"
+    usual = np.asarray(values).view(bits) == np.array(np.nan, values.dtype).view(bits)
+    if allow_nan and (usual | finite).all():
         return np.asarray(values)
     wrong = np.isinf(values) if allow_nan else ~finite
     if wrong.any():
         first = np.unravel_index(wrong.argmax(), values.shape)
         raise _not_finite(name, values[first], first[1] if values.ndim == 2 else None, columns)
-    return np.where(finite, values, np.nan)  # NaN has many bit patterns, and identities hash bits
+    return np.where(finite, values, np.nan)
+
+
+def _has_finite_norm(values: HostArray) -> bool:
+    """Then every value is finite. BLAS finds that in one read, with no mask to allocate."""
+    return values.itemsize > 2 and values.flags.c_contiguous and isfinite(np.vdot(values, values))
 
 
 def _checked_sparse(x: SparseRows, name: str) -> SparseRows:

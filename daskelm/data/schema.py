@@ -15,7 +15,7 @@ from daskelm.errors import InputError
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.linalg.kernel import Examples
 
-Task = Literal["regression", "classification", "multilabel"]
+type Task = Literal["regression", "classification", "multilabel"]
 MAX_CLASSES = 4096
 MAX_FOLDS = 1024
 
@@ -29,6 +29,7 @@ class Schema:
     target_columns: tuple[str, ...] = ()
     classes: HostArray | None = None  # ascending
     class_weight: Floats | None = None
+    bands_weights: bool = False  # the first fit's sample weights took many values
     hashed_folds: int = 1  # a row with no fold label goes to fold (identity mod this)
     fold_labels: HostArray | None = None  # in the order of the folds
     holds_out_one_in: int = 0  # if set, this share of the rows, by identity, is fold 1 of 2
@@ -117,7 +118,7 @@ class Schema:
         remainders = (rows.identities() % period).astype(np.int64)
         return np.where(remainders, 0, 1) if self.holds_out_one_in else remainders
 
-    def with_classes(self, seen: HostArray) -> "Schema":
+    def with_classes(self, seen: HostArray) -> Schema:
         """Know `seen` too. A new class has weight 1."""
         if self.classes is None:
             return replace(self, classes=np.unique(seen))
@@ -128,7 +129,7 @@ class Schema:
             weight[labels.positions(self.classes, classes)] = self.class_weight
         return replace(self, classes=classes, class_weight=weight)
 
-    def with_class_weight(self, rule: str | Mapping[Any, float], totals: Floats) -> "Schema":
+    def with_class_weight(self, rule: str | Mapping[Any, float], totals: Floats) -> Schema:
         """Apply scikit-learn's `class_weight`, given each class's total sample weight."""
         assert self.classes is not None
         if isinstance(rule, str):
@@ -143,7 +144,7 @@ class Schema:
             )
         return replace(self, class_weight=np.array([float(rule.get(n, 1)) for n in names]))
 
-    def with_fold_labels(self, seen: HostArray) -> "Schema":
+    def with_fold_labels(self, seen: HostArray) -> Schema:
         """Know `seen` too. New folds come last."""
         if self.fold_labels is None:
             return replace(self, fold_labels=seen, hashed_folds=len(seen))

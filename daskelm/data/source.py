@@ -48,7 +48,7 @@ class Source:
     def numbered(self) -> list[tuple[int, Part]]:
         return list(zip(self.indices or range(len(self.parts)), self.parts, strict=True))
 
-    def only(self, indices: Collection[int]) -> "Source":
+    def only(self, indices: Collection[int]) -> Source:
         ordered = tuple(sorted(indices))
         return replace(self, parts=tuple(self.parts[i] for i in ordered), indices=ordered)
 
@@ -84,15 +84,16 @@ class AlignedData:
         fold: Any = None,
         batch: Any = None,
         series: Any = None,
+        with_times: bool = False,
         share: RowFilter | None = None,
-    ) -> "AlignedData":
-        """`batch` is one name, or a label for each row."""
+    ) -> AlignedData:
+        """`batch` is one name, or a label for each row. The times are those of X's index."""
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         is_labelled = isinstance(batch, list | tuple) or getattr(batch, "shape", ()) != ()
         is_labelled |= hasattr(batch, "collect")  # a lazy query has no shape
         given = {"y": y, "weight": weight, "fold": fold, "batch": batch if is_labelled else None}
-        given |= {"series": series}
+        given |= {"series": series, "time": features.times() if with_times else None}
         given = {field: data for field, data in given.items() if data is not None}
         given = features.paired(given)
         columns = {field: guarded(array) for field, array in features.beside(given).items()}
@@ -134,7 +135,7 @@ class AlignedData:
         cells = self.intake.cells
         return (len(cells.mean),) if cells else tuple(self.columns["y"].shape[1:])
 
-    def within(self, field: Field | None) -> "AlignedData":
+    def within(self, field: Field | None) -> AlignedData:
         """With only the targets that are not always masked, and their gaps filled."""
         if field is None or field.cells is None:
             return self

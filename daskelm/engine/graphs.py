@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 from uuid import uuid4
 
 from dask.task_spec import DataNode, Task, TaskRef
@@ -15,11 +15,11 @@ from daskelm.data.source import Part, Source
 from daskelm.engine.allocator import reuse_freed_memory
 from daskelm.engine.inlining import Fetch, fetches
 from daskelm.engine.progress import Advance
+from daskelm.engine.tls import ignore_stale_tls_errors
 from daskelm.linalg.arrays import HostArray
 from daskelm.linalg.threads import one_blas_thread
 
-R = TypeVar("R")
-Share: TypeAlias = list[tuple[int, Part]]  # one task's parts, each with its index in the source
+type Share = list[tuple[int, Part]]  # one task's parts, each with its index in the source
 TASKS_PER_THREAD = 4  # evens out threads that run at different speeds
 _GRAPH_PARTS = 1024  # a longer source is run as a series of graphs, so that none grows with it
 
@@ -39,7 +39,7 @@ class Chunk:
         return rows
 
 
-class Job(Protocol[R]):
+class Job[R](Protocol):
     """What a pass computes. It must not change itself or its arguments, so that tasks can retry."""
 
     def run(self, chunks: Iterator[Chunk]) -> R: ...
@@ -64,7 +64,7 @@ class Graph:
     root: str
 
 
-def graphs_for(
+def graphs_for[R](
     job: Job[R], source: Source, effort: Effort, n_threads: int, advance: Advance | None
 ) -> Iterator[Graph]:
     parts = iter(source.numbered())
@@ -118,7 +118,7 @@ def _share_out(
     return tasks
 
 
-def _graph(
+def _graph[R](
     job: Job[R],
     tasks: dict[Any, Any],
     shares: Sequence[Share],
@@ -174,7 +174,7 @@ class _Leaf:
     inputs: Sequence[Any]
     advance: Advance | None
 
-    def __call__(self, job: Job[R], *values: Any) -> tuple[R, int]:
+    def __call__[R](self, job: Job[R], *values: Any) -> tuple[R, int]:
         provided = dict(zip(self.inputs, values, strict=True))
         blocks = chain.from_iterable(fetch.chunks(provided) for fetch in self.fetches)
         counts: list[int] = []
@@ -185,9 +185,10 @@ class _Leaf:
                 self.advance(n_rows)
 
         reuse_freed_memory()
+        ignore_stale_tls_errors()
         with one_blas_thread():
             return job.run(chunks_of(self.share, blocks, advance)), sum(counts)
 
 
-def _merge(job: Job[R], first: tuple[R, int], second: tuple[R, int]) -> tuple[R, int]:
+def _merge[R](job: Job[R], first: tuple[R, int], second: tuple[R, int]) -> tuple[R, int]:
     return job.merge(first[0], second[0]), first[1] + second[1]

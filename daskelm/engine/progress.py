@@ -7,11 +7,10 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from datetime import timedelta
 from threading import Event, Lock, Thread
-from typing import TypeAlias
 
 import dask
 
-Advance: TypeAlias = Callable[[int], None]  # takes a number of finished rows, from any thread
+type Advance = Callable[[int], None]  # takes a number of finished rows, from any thread
 
 
 @dataclass
@@ -91,7 +90,7 @@ def is_wanted() -> bool:
     return _progress.get() is None and bool(dask.config.get("daskelm.progress", True))
 
 
-Display: TypeAlias = Callable[[], AbstractContextManager[Callable[[Progress], None]]]
+type Display = Callable[[], AbstractContextManager[Callable[[Progress], None]]]
 
 
 @contextmanager

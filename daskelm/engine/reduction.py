@@ -1,12 +1,13 @@
 """Run a pass over a source: here, in threads, or on the user's scheduler or cluster."""
 
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import dask.threaded
 from dask.base import get_scheduler
@@ -16,17 +17,26 @@ from daskelm.data.containers.recognition import is_instance
 from daskelm.data.source import Source
 from daskelm.engine.graphs import Effort, Graph, Job, chunks_of, graphs_for
 from daskelm.engine.progress import Advance, track
+from daskelm.engine.tls import ignore_stale_tls_errors
 from daskelm.engine.watching import watching
 from daskelm.linalg.threads import thread_count, thread_pool
 
-R = TypeVar("R")
 _CLUSTER_TASK_PARTS = 8  # short tasks lose little to a dead worker, and let new workers join in
+
+
+def _chosen_scheduler() -> Any:
+    """Dask would import `distributed` to look for a client, which takes a sixth of a second."""
+    may_have_one = "distributed" in sys.modules or dask.config.get("scheduler", None)
+    return get_scheduler() if may_have_one else None
 
 
 def current_client() -> Any:
     """The `distributed.Client` that Dask would use, if any."""
-    owner = getattr(get_scheduler(), "__self__", None)
-    return owner if is_instance(owner, "distributed", "Client") else None
+    owner = getattr(_chosen_scheduler(), "__self__", None)
+    if not is_instance(owner, "distributed", "Client"):
+        return None
+    ignore_stale_tls_errors()
+    return owner
 
 
 def parallelism() -> int:
@@ -37,10 +47,10 @@ def parallelism() -> int:
     return sum(client.nthreads().values()) or 16  # an adaptive cluster grows with the work
 
 
-def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = None) -> R:
+def run_pass[R](job: Job[R], source: Source, label: str, effort: Effort | None = None) -> R:
     effort = effort or Effort()
     with track(label, source.n_rows, len(source.parts)) as advance:
-        scheduler = None if source.in_memory or not source.parts else get_scheduler()
+        scheduler = None if source.in_memory or not source.parts else _chosen_scheduler()
         if scheduler is None or scheduler is dask.threaded.get:
             if len(source.parts) <= 1 and not any(part.chunk_keys for part in source.parts):
                 return job.run(chunks_of(source.numbered(), (), advance))
@@ -53,7 +63,9 @@ def run_pass(job: Job[R], source: Source, label: str, effort: Effort | None = No
         return reduce(job.merge, map(run, graphs_for(job, source, effort, parallelism(), None)))
 
 
-def run_each(actions: Sequence[Callable[[], R]], label: str, *, locally: bool = False) -> list[R]:
+def run_each[R](
+    actions: Sequence[Callable[[], R]], label: str, *, locally: bool = False
+) -> list[R]:
     """Independent pieces of work, wherever passes run. Their results come back in order."""
     source = Source(tuple(map(WorkItem, actions)), 1, in_memory=locally)
     return run_pass(_RunEach(), source, label)
@@ -79,7 +91,7 @@ class _RunEach:
         return first + second
 
 
-def _run_in_threads(job: Job[R], source: Source, effort: Effort, advance: Advance) -> R:
+def _run_in_threads[R](job: Job[R], source: Source, effort: Effort, advance: Advance) -> R:
     failed = threading.Event()
 
     def advance_or_stop(n_rows: int) -> None:

@@ -174,7 +174,7 @@ def _read(note: dict[str, Any], writer: Writer, job: Summarise) -> Summarised | 
         columns = [
             v.tolist() if v.ndim == 1 else v for v in (arrays[f.name] for f in fields(Border))
         ]
-        folds = tuple(map(Border, *columns))
+        folds = tuple(map(Border, *columns, strict=True))
         if all(_is_sound(item) for kept in hidden.values() for item in kept.values()):
             return Summarised(folds, Sample(job.sample_size), hidden)
     return None
@@ -192,7 +192,7 @@ def _digest(job: Summarise, names: Sequence[str]) -> str:
     last bits, so those are left out."""
     plan, schema, scaling = job.plan, job.schema, job.layer.encoding.scaling
     record, named = stored_form(job.layer.encoding)
-    facts = [names, plan.precision, plan.first_new, plan.backend.name, bool(job.hidden_writer)]
+    facts = [names, plan.precision, plan.first_new, plan.backend.name]
     facts += [schema.task, schema.n_folds, schema.fold_rule, schema.columns.kinds, record]
     facts += [block.key for block in job.layer.blocks]
     arrays = [np.log(scaling.scale).round(10), (scaling.mean / scaling.scale).round(9) + 0.0]

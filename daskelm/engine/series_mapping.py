@@ -12,6 +12,7 @@ from daskelm.data.containers.chunking import as_dask, has_length, most_rows, row
 from daskelm.data.containers.matrix import Check, Features
 from daskelm.data.containers.recognition import Container, is_dask, is_on_disk
 from daskelm.data.intake import require_equal_lengths
+from daskelm.data.series.memory_of_series import SeriesMemory
 from daskelm.data.series.stepping import Stepping
 from daskelm.data.series.tails import Tails
 from daskelm.engine.mapping import RowFunction
@@ -19,21 +20,30 @@ from daskelm.linalg.arrays import HostArray, spans
 from daskelm.linalg.threads import map_in_threads, one_blas_thread, thread_count
 
 _THREAD_ROWS = 4096  # fewer do not repay a thread
+type Beside = dict[str, Any]  # the rows' "series" and "time", where they come beside X
 
 
-def map_series(function: RowFunction, features: Features, stepping: Stepping, series: Any) -> Any:
-    """Each series starts from rest. `series` has a label for each row, or is None."""
-    columns = features.beside(features.paired({} if series is None else {"series": series}))
-    mapping = _Mapping(function, features.check, stepping)
+def map_series(function: RowFunction, features: Features, memory: SeriesMemory, series: Any) -> Any:
+    """A series starts from rest, unless its times follow on from those that were learned.
+
+    `series` has a label for each row, or is None.
+    """
+    stepping = memory.stepping
+    given = {"series": series, "time": features.times() if stepping.is_timed_by_index else None}
+    given = features.paired({field: data for field, data in given.items() if data is not None})
+    beside = features.beside_results(given, function.labels)
+    matrix = beside.pop("x")
+    learned = (memory if stepping.spacing else memory.cleared()).before()
+    mapping = _Mapping(function, features.check, stepping, learned)
 
     def apply(x: Container) -> Any:
         if is_dask(x) or is_on_disk(x):
-            return mapping.lazily(x, columns.get("series"))
-        return mapping.in_threads(x, columns.get("series"))
+            return mapping.lazily(x, beside)
+        return mapping.in_threads(x, beside)
 
     if features.array is not None:
         return features.mapped(apply, function.labels)
-    return _as_frame(apply(columns["x"]), features, function)
+    return _as_frame(apply(matrix), features, function)
 
 
 def _as_frame(result: Any, features: Any, function: RowFunction) -> Any:
@@ -51,24 +61,26 @@ class _Mapping:
     function: RowFunction
     check: Check
     stepping: Stepping
+    learned: Tails
 
     @property
     def rest(self) -> Tails:
-        return Tails.empty(self.check.columns.count, self.stepping.reach)
+        return self.stepping.no_tails(self.check.columns.count)
 
     @property
     def shape(self) -> tuple[int, ...]:
         field = self.function.labels.field
         return (field.size,) if field and field.cells else self.function.shape
 
-    def tails(self, raw: Any, labels: Any) -> Tails:
+    def tails(self, raw: Any, beside: Beside) -> Tails:
         x, _ = self.check(raw)
-        return self.stepping.tails(x, self._keys(x, labels))
+        return self.stepping.tails(*self._timed(x, beside))
 
-    def results(self, raw: Any, labels: Any, lead: Tails, n_threads: int = 1) -> HostArray:
+    def results(self, raw: Any, beside: Beside, lead: Tails, n_threads: int = 1) -> HostArray:
         x, usable = self.check(raw)
-        keys, field = self._keys(x, labels), self.function.labels.field
-        found = self.stepping.stepped(x, keys, lead.among(keys))
+        (timed, keys), field = self._timed(x, beside), self.function.labels.field
+        lead = self.stepping.continuing(self.learned, lead.among(keys), timed, keys)
+        found = self.stepping.stepped(timed, keys, lead)
         result = np.empty((len(x), *self.shape))
 
         def fill(some: slice) -> None:
@@ -82,24 +94,24 @@ class _Mapping:
             result[~usable] = np.nan
         return result
 
-    def in_threads(self, x: Container, labels: Container | None) -> HostArray:
-        return self.results(x, labels, self.rest, thread_count())
+    def in_threads(self, x: Container, beside: Beside) -> HostArray:
+        return self.results(x, beside, self.rest, thread_count())
 
-    def lazily(self, array: Container, labels: Container | None) -> Any:
+    def lazily(self, array: Container, beside: Beside) -> Any:
         """Only the tails pass from one chunk to the next, so the chunks' own work is parallel."""
         import dask.array as da
         from dask.highlevelgraph import HighLevelGraph
         from dask.task_spec import DataNode, Task, TaskRef
 
-        x, labels = self._in_chunks(array, labels)
+        x, beside = self._in_chunks(array, beside)
         name = f"predict-{uuid4().hex}"
         own, tails, leads = (f"{role}-{name[8:]}" for role in ("model", "tails", "leads"))
         graph: dict[Any, Any] = {own: DataNode(own, self)}
-        is_one_series = labels is None and self.stepping.series_column is None
+        is_one_series = "series" not in beside and self.stepping.series_column is None
         stops = np.cumsum([0, *x.chunks[0]])
         for index in range(x.numblocks[0]):
-            series = None if labels is None else TaskRef((labels.name, index))
-            given = TaskRef(own), TaskRef((x.name, index, 0)), series
+            others: Any = {field: TaskRef((each.name, index)) for field, each in beside.items()}
+            given = TaskRef(own), TaskRef((x.name, index, 0)), Task(None, dict, **others)
             earlier = [(leads, index - 1), (tails, index - 1)] if index else []
             if is_one_series and has_length(x):  # then a chunk needs only the last few before it
                 first = np.searchsorted(stops, stops[index] - self.stepping.reach, side="right")
@@ -111,31 +123,33 @@ class _Mapping:
                 Task(key, _Mapping.results, *given, TaskRef((leads, index))),
             ):
                 graph[task.key] = task
-        sources = [x] if labels is None else [x, labels]
-        layers = HighLevelGraph.from_collections(name, graph, sources)
+        layers = HighLevelGraph.from_collections(name, graph, [x, *beside.values()])
         return da.Array(layers, name, (x.chunks[0], *((n,) for n in self.shape)), np.float64)
 
     def joined(self, *runs: Tails) -> Tails:
         return reduce(add, runs, self.rest)
 
-    def _in_chunks(self, array: Container, labels: Container | None) -> tuple[Any, Any]:
-        """Of whole rows, the same for both, and small enough for their results."""
+    def _in_chunks(self, array: Container, beside: Beside) -> tuple[Any, Beside]:
+        """Of whole rows, the same for all, and small enough for their results."""
         most = most_rows(row_bytes(array) + 8 * int(np.prod(self.shape)))
         x = as_dask(array, most)
-        labels = None if labels is None else as_dask(labels, most)
-        if labels is not None and (has_length(labels) or labels.numblocks[0] != x.numblocks[0]):
-            x, labels = (
-                a if has_length(a) else a.copy().compute_chunk_sizes() for a in (x, labels)
-            )
-            require_equal_lengths({"x": x, "series": labels})
+        beside = {field: as_dask(each, most) for field, each in beside.items()}
+        if any(has_length(a) or a.numblocks[0] != x.numblocks[0] for a in beside.values()):
+            x, beside = _counted(x), {field: _counted(each) for field, each in beside.items()}
+            require_equal_lengths({"x": x, **beside})
         if not has_length(x):
-            return x, labels
+            return x, beside
         runs = (run for rows in x.chunks[0] for run in spans(rows, 4 * most))
         chunks = {0: tuple(run.stop - run.start for run in runs) or (0,)}
         x = x.rechunk(chunks, method="tasks")
-        return x, None if labels is None else labels.rechunk(chunks, method="tasks")
+        return x, {field: each.rechunk(chunks, method="tasks") for field, each in beside.items()}
 
-    def _keys(self, x: HostArray, labels: Any) -> HostArray:
-        if labels is not None:
-            require_equal_lengths({"x": x, "series": labels})
-        return self.stepping.keys(x, labels)
+    def _timed(self, x: HostArray, beside: Beside) -> tuple[HostArray, HostArray]:
+        """The rows as steps, and each one's series."""
+        require_equal_lengths({"x": x, **beside})
+        stepping = self.stepping
+        return stepping.timed(x, beside.get("time")), stepping.keys(x, beside.get("series"))
+
+
+def _counted(array: Any) -> Any:
+    return array if has_length(array) else array.copy().compute_chunk_sizes()

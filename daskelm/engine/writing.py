@@ -83,7 +83,7 @@ class _Blocks:
         return self.whole.drop_vars(self.lazy)
 
     @classmethod
-    def of(cls, whole: xr.Dataset, dims: Sequence[Any], split: Sequence[Any]) -> "_Blocks":
+    def of(cls, whole: xr.Dataset, dims: Sequence[Any], split: Sequence[Any]) -> _Blocks:
         whole, lazy = whole.copy(), []
         for name, variable in whole.variables.items():
             if variable.chunks and {*variable.dims} >= {*dims} and variable.size:
@@ -113,7 +113,10 @@ class _Blocks:
 
 
 def _sides(
-    whole: xr.Dataset, lazy: Sequence[xr.Variable], dims: Sequence[Any], split: Sequence[Any]
+    whole: xr.Dataset,
+    lazy: Sequence[xr.Variable[Any, Any]],
+    dims: Sequence[Any],
+    split: Sequence[Any],
 ) -> dict[Any, int]:
     """A block's length along each dimension: near that of Dask's chunks, where it may be split."""
     sides = {dim: max(1, whole.sizes[dim]) for dim in dims}

@@ -2,13 +2,11 @@
 
 import re
 from inspect import cleandoc
-from typing import TypeVar
 
-T = TypeVar("T", bound=type)
 _SHARED = "Parameters", "Attributes"
 
 
-def with_inherited_sections(estimator: T) -> T:
+def with_inherited_sections[T: type](estimator: T) -> T:
     """Put the base classes' Parameters and Attributes in the class's own docstring."""
     summary, own = _sections(estimator)
     bases = [_sections(base)[1] for base in estimator.__mro__[1:] if _is_ours(base)]

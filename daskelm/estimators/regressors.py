@@ -65,7 +65,8 @@ class ELMRegressor(ELM, Regressor):
             In the shape of y, with the labels of X, and lazy if X is. One row gives one value.
         std : the same, with `return_std`
             The standard deviation of a new observation: the noise, taken as equal on all rows,
-            and the uncertainty of the output weights.
+            and the uncertainty of the output weights. That small part is estimated, which keeps
+            the whole within 1%; it is exact under ``precision="float64"``.
         """
         if not return_std:
             return super().predict(X)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -16,7 +16,7 @@ _GAPS = "", "nan", "None", "<NA>"
 _MISSING, _UNSEEN = -1, 0
 
 
-Inputs: TypeAlias = tuple[list[Any], str]  # their declarations, and the matrix
+type Inputs = tuple[list[Any], str]  # their declarations, and the matrix
 
 
 def column_names(columns: Columns) -> list[str]:

@@ -1,5 +1,6 @@
 """The values that a model's rows have covered: each number's range, and the categories."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -28,6 +29,7 @@ class Domain:
     counted: tuple[int, ...] = ()  # the columns whose categories are all known
     tallies: tuple[CategoryTally, ...] = ()
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    to_count: tuple[int, ...] = ()  # columns whose rows were learned without a tally
 
     @classmethod
     def of(cls, scaling: Scaling, extent: Extent, counts: CategoryCounts) -> Self:
@@ -50,15 +52,18 @@ class Domain:
         within = (extent.low >= self.low) & (extent.high <= self.high)
         return bool((within | np.isnan(extent.low)).all())
 
-    def without_rows(self) -> "Domain":
+    def without_rows(self) -> Domain:
         """The same ranges and counted columns, with no category seen."""
         nothing = (CategoryTally.empty(),) * len(self.counted)
         return replace(self, tallies=nothing, vocabulary=Vocabulary())
 
-    def covering(self, scaling: Scaling, extent: Extent, counts: CategoryCounts) -> "Domain":
+    def covering(self, scaling: Scaling, extent: Extent, counts: CategoryCounts) -> Domain:
         both = Domain.of(scaling, self.extent + extent, CategoryCounts({}))
         tallies = (self.categories + counts).tallies
-        return Domain(both.low, both.high, tuple(tallies), tuple(tallies.values()), self.vocabulary)
+        return replace(self, low=both.low, high=both.high).counting(tallies)
+
+    def counting(self, tallies: Mapping[int, CategoryTally]) -> Domain:
+        return replace(self, counted=tuple(tallies), tallies=tuple(tallies.values()))
 
     def awakening(self, scaling: Scaling, extent: Extent) -> Mask:
         """Which of the scaling's columns were constant so far, and vary with these rows."""

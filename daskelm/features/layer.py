@@ -61,14 +61,14 @@ class Layer:
             for block, stop in zip(self.blocks, stops, strict=True)
         ]
 
-    def select(self, which: Mask) -> "Layer":
+    def select(self, which: Mask) -> Layer:
         kept = [block.select(which[nodes]) for block, nodes in self.spans() if which[nodes].any()]
         return Layer(self.encoding, tuple(kept))
 
     def evaluator(self, precision: Precision, backend: Backend) -> Evaluator:
         return Evaluator(self.encoding, self.blocks, precision, backend)
 
-    def for_learned_rows(self) -> "Layer":
+    def for_learned_rows(self) -> Layer:
         """The same on the rows that its scaling covers, and perhaps faster."""
         scaling = self.encoding.scaling.for_learned_rows()
         return Layer(replace(self.encoding, scaling=scaling), self.blocks)

@@ -1,7 +1,8 @@
 """A fitted network's outputs, hβ + c, a tile of rows at a time."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -61,11 +62,11 @@ class Network:
         return graph("Add", graph("MatMul", hidden, self.coef), self.intercept)
 
     @cached_property
-    def _float32(self) -> "_OnDevice":
+    def _float32(self) -> _OnDevice:
         return _OnDevice(self, "float32")
 
     @cached_property
-    def _float64(self) -> "_OnDevice":
+    def _float64(self) -> _OnDevice:
         return _OnDevice(self, "float64")
 
     @cached_property
@@ -102,6 +103,6 @@ class _OnDevice:
 
     def outputs(self, tile: Tile) -> Floats:
         panels = self.evaluator.panels(tile)
-        total = sum(self.backend.matmul(self.coef[:, nodes], h) for nodes, h in panels)
+        total = reduce(iadd, (self.backend.matmul(self.coef[:, nodes], h) for nodes, h in panels))
         outputs: Floats = self.backend.get(total).T * self.unit
         return outputs

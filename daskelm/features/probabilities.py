@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
 
 from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.features.training.layers import activated_in_onnx
@@ -54,6 +53,8 @@ class ProbabilityLink:
         return cls(tuple(slopes.tolist()), is_multilabel=sample.targets.ndim == 2)
 
     def log_probabilities(self, outputs: Floats) -> Floats:
+        from scipy.special import log_expit, log_softmax
+
         logits = np.zeros_like(outputs)
         for slope, low, high in zip(self.slopes, _LOWS, _HIGHS, strict=True):
             logits += slope * _piece(outputs, low, high)
@@ -93,6 +94,8 @@ class _LogLoss:
 
     def at(self, slopes: Floats) -> tuple[float, Floats, Floats]:
         """Its value, gradient and Hessian."""
+        from scipy.special import expit, log_expit, log_softmax
+
         flat = self._pieces.reshape(len(slopes), -1)
         logits = (slopes @ flat).reshape(self._targets.shape)
         if self._multilabel:

@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
 from hashlib import sha256
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from daskelm.errors import StoreError
 from daskelm.linalg.arrays import HostArray
 
-T = TypeVar("T")
-Arrays: TypeAlias = dict[str, tuple[tuple[str, ...], HostArray]]  # name: (dimensions, values)
+type Arrays = dict[str, tuple[tuple[str, ...], HostArray]]  # name: (dimensions, values)
 
 INLINE = ("",)  # for a storable field whose arrays keep their own names
 
@@ -19,7 +18,7 @@ _CLASSES: dict[str, Any] = {}
 _FORMS: dict[type, tuple[str, dict[str, tuple[str, ...]]]] = {}
 
 
-def storable(tag: str, **dimensions: tuple[str, ...]) -> Callable[[type[T]], type[T]]:
+def storable[T](tag: str, **dimensions: tuple[str, ...]) -> Callable[[type[T]], type[T]]:
     """Lets stores hold a dataclass under `tag`. The keywords name its arrays' dimensions.
 
     Its other fields may be numbers, text, None, storable values, or tuples or dicts of them. The

@@ -1,7 +1,8 @@
 """Predictive spread for regression, and held-out outputs to calibrate probabilities on."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -20,6 +21,15 @@ from daskelm.linalg.summary import Summary
 from daskelm.linalg.validation import Splits
 
 _LEVERAGE_WORK = 2**32  # multiplications
+# A sketch may put a standard deviation off by this share, for at most that share of the rows.
+_STD_TOLERANCE, _MISS_RATE = 0.01, 1e-4
+_SKETCH_STEP = 16  # directions
+_SKETCH_ROWS = 4096
+_TYPICAL_LEVERAGE = 2  # times the mean: rows up to this should not need the exact form
+
+
+class RowLeverage(Protocol):
+    def at(self, network: Network, x: HostArray) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -54,6 +64,48 @@ class Leverage:
 
 
 @dataclass(frozen=True)
+class SketchedLeverage:
+    """Leverage from a few random directions of the whitened H, and exactly where it is large.
+
+    With many rows to a node, leverage is a small part of the spread, so a rough figure will do.
+    The directions are orthonormal, so the estimate over the truth has one Beta law for any row.
+    """
+
+    exact: Leverage
+    sketch: Network  # whose outputs' squares add up to the estimate
+    limit: float  # a greater estimate may be too far off
+
+    @classmethod
+    def if_faster(cls, exact: Leverage, network: Network, mean_weight: float) -> RowLeverage:
+        from scipy.special import betaincinv  # slow to import, and seldom needed
+
+        n_nodes = network.n_nodes
+        sizes = np.arange(2 * _SKETCH_STEP, n_nodes // 2 + 1, _SKETCH_STEP)
+        lowest = betaincinv(sizes / 2, (n_nodes - sizes) / 2, _MISS_RATE) * n_nodes / sizes
+        limits = 2 * _STD_TOLERANCE / mean_weight / (1 / lowest - 1)
+        if not (enough := limits >= _TYPICAL_LEVERAGE * exact.freedom / exact.weight).any():
+            return exact
+        size, limit = sizes[enough][0], float(limits[enough][0])
+        directions, _ = np.linalg.qr(np.random.default_rng(0).normal(size=(n_nodes, size)))
+        coef = exact.whitening.T @ directions * np.sqrt(n_nodes / size)
+        rounding = np.concatenate([block.nodes.rounding for block in network.layer.blocks])
+        is_safe = bool(np.einsum("n,nk,nk->", rounding**2, coef, coef) <= 1e-6 * limit)
+        sketch = Network(network.layer, coef, -exact.h_mean @ coef, is_safe, network.backend)
+        return cls(exact, sketch, limit)
+
+    def at(self, network: Network, x: HostArray) -> Floats:
+        leverage = np.empty(len(x))
+        for rows in spans(len(x), _SKETCH_ROWS):
+            white = self.sketch.outputs(x[rows])
+            leverage[rows] = np.vecdot(white, white)
+        large = np.flatnonzero(~(leverage <= self.limit))
+        leverage += 1 / self.exact.weight
+        if len(large):
+            leverage[large] = self.exact.at(network, x[large])
+        return leverage
+
+
+@dataclass(frozen=True)
 class Spread:
     """The standard deviation of a new target about the prediction, for a row of mean weight."""
 
@@ -83,7 +135,18 @@ class Spread:
         return replace(self, noise_variance=np.maximum(errors, 0) / inflation)
 
     def at(self, x: HostArray) -> Floats:
-        inflation = 1 + self.mean_weight * self.leverage.at(self.network, x)
+        return self._given(self.leverage.at(self.network, x))
+
+    def near(self, x: HostArray) -> Floats:
+        """The same to within 1%, and far sooner if the model has many rows to a node."""
+        return self._given(self._sketched.at(self.network, x))
+
+    @cached_property
+    def _sketched(self) -> RowLeverage:
+        return SketchedLeverage.if_faster(self.leverage, self.network, self.mean_weight)
+
+    def _given(self, leverage: Floats) -> Floats:
+        inflation = 1 + self.mean_weight * leverage
         return np.sqrt(np.outer(inflation, self.noise_variance))
 
 

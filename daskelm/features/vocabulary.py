@@ -47,7 +47,7 @@ def codes_used_by(*parts: Any) -> Floats:
 
     Whatever holds such codes, at any depth, offers them as `category_codes`.
     """
-    codes = np.unique(np.concatenate([np.empty(0), *_codes_within(parts)]))
+    codes: Floats = np.unique(np.concatenate([np.empty(0), *_codes_within(parts)]))
     return codes[codes >= 0]  # a missing cell has no text
 
 

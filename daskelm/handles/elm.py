@@ -1,9 +1,11 @@
 """An Extreme Learning Machine: its parameters, its fit, and every update."""
 
+from __future__ import annotations  # so that signatures can be read without importing pandas
+
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,9 +42,9 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-Operation: TypeAlias = Callable[[Model], Model]
-Batch: TypeAlias = "Hashable | Data | None"
-Init: TypeAlias = str | tuple[ArrayLike, ArrayLike]
+type Operation = Callable[[Model], Model]
+type Batch = "Hashable | Data | None"
+type Init = str | tuple[ArrayLike, ArrayLike]
 
 
 @dataclass(eq=False, repr=False)
@@ -156,18 +158,19 @@ class ELM(Handle):
         return [dict(entry) for entry in self._model.history]
 
     @property
-    def statistics_(self) -> "xr.Dataset":
+    def statistics_(self) -> xr.Dataset:
         """The summary of each fold, labelled by node id and target."""
         from daskelm.model.evaluation.labelled import statistics
 
         return statistics(self._model)
 
     @property
-    def batches_(self) -> "pd.DataFrame":
+    def batches_(self) -> pd.DataFrame:
         """Each named batch's rows and weight, in the order in which they were learned.
 
         "error" is the RMSE on it of the model as it was before, and "outside" the share of its
-        cells beyond the ranges and categories of the rows before.
+        cells beyond the ranges and categories of the rows before. The batches of a first fit have
+        no "outside", and no "error" either if guided nodes were chosen on them.
         """
         from daskelm.model.evaluation.labelled import batch_table
 
@@ -284,6 +287,7 @@ class ELM(Handle):
         folds: Data | None = None,
         *,
         batch: Batch = None,
+        trust: bool = False,
     ) -> Self:
         """Unlearn rows, and delete them from the store.
 
@@ -292,20 +296,24 @@ class ELM(Handle):
         Parameters
         ----------
         X, y
-            As in `fit`. Kept rows are found by their values. Held-out rows are skipped.
+            As in `fit`. Rows that were never learned are an error, but held-out ones are skipped.
         sample_weight, folds, batch : optional
             Those that the rows were learned with, if the model keeps no rows.
+        trust : bool
+            Whether a model that keeps no rows subtracts these even if it cannot confirm that it
+            has learned them. A saved copy needs it, as does a model of over 2**20 rows.
 
         Returns
         -------
         self
         """
         old = self._learnable(X, y, sample_weight, folds, batch)
-        return self._change(
-            "forget", partial(changes.forget_rows, data=old), Given(forgotten=old), solve=False
-        )
+        change = partial(changes.forget_rows, data=old, trust=trust)
+        return self._change("forget", change, Given(forgotten=old), solve=False)
 
-    def correct(self, old: Sequence[Data | None], new: Sequence[Data | None]) -> Self:
+    def correct(
+        self, old: Sequence[Data | None], new: Sequence[Data | None], *, trust: bool = False
+    ) -> Self:
         """Replace rows in one commit.
 
         Parameters
@@ -313,6 +321,8 @@ class ELM(Handle):
         old, new : tuple
             The rows to forget and to learn. Each is (X, y), perhaps followed by weights, folds and
             a batch. By default the new rows join the batch of the old.
+        trust : bool
+            As in `forget`.
 
         Returns
         -------
@@ -321,7 +331,7 @@ class ELM(Handle):
         if not all(isinstance(t, tuple | list) and 2 <= len(t) <= 5 for t in (old, new)):
             raise InputError("old and new must each be (X, y) or (X, y, sample_weight).")
         leaving = self._learnable(*old)
-        change = partial(changes.correct_rows, old=leaving, new=self._learnable(*new))
+        change = partial(changes.correct_rows, old=leaving, new=self._learnable(*new), trust=trust)
         return self._change("correct", change, Given(new[0], leaving), solve=False)
 
     def drop_batches(self, names: Iterable[Hashable] | Hashable) -> Self:
@@ -395,7 +405,7 @@ class ELM(Handle):
         return part._resume(earlier, writes=True)
 
     def merge(
-        self, parts: "Iterable[PathLike | ELM] | PathLike | ELM", *, replace: bool = False
+        self, parts: Iterable[PathLike | ELM] | PathLike | ELM, *, replace: bool = False
     ) -> Self:
         """Take in the rows of parts from `fit_part`, in one commit, and each only once.
 
@@ -562,7 +572,9 @@ class ELM(Handle):
     def tune(self, sizes: ArrayLike | None = None, alphas: ArrayLike | None = None) -> Self:
         """Take the best of a grid of sizes and ridges, and leave the scores in `cv_results_`.
 
-        The scores are k-fold where the model has folds, and else GCV. No row is read.
+        The scores are k-fold where the model has folds, and else GCV. No row is read. Where no
+        rows are left to judge, as after pruning a model of one fold, "mse" is NaN, and only
+        "relative" ranks the choices.
 
         Parameters
         ----------

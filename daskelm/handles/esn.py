@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from daskelm.data.containers.recognition import is_dask, is_dask_frame
+from daskelm.data.containers.recognition import is_dask, is_dask_frame, is_instance
 from daskelm.data.reading import Reader, ReadingOptions
 from daskelm.data.source import AlignedData
 from daskelm.engine.mapping import RowFunction
@@ -22,7 +22,6 @@ from daskelm.handles.planning import checked_keep
 from daskelm.handles.single_row import is_single_row
 from daskelm.handles.types import Data, PathLike, Result
 from daskelm.linalg.arrays import Floats
-from daskelm.linalg.sparse import dense
 from daskelm.model import privacy
 from daskelm.model.evaluation import metrics, prediction
 from daskelm.model.fitting import first_fit
@@ -128,7 +127,8 @@ class ESN(ELM):
         store, keep, overwrite, batch
             As for an `ELMRegressor`.
         reading : ReadingOptions, optional
-            A holdout needs its `time`, by which the order of the rows is checked too.
+            Its `time`, or else an index of dates, shows the rows' order and the gaps between them.
+            A holdout needs that `time`.
 
         Returns
         -------
@@ -312,12 +312,13 @@ class ESN(ELM):
         return self._update(lambda model, writer: growth(model.writing_to(writer), data), Given(X))
 
     def predict(self, X: Data, series: Data | str | None = None) -> Result:
-        """Predict at each step. Each series starts from rest, so its first `washout_` are rough.
+        """Predict at each step. A series goes on from the training rows if its times follow them.
 
         Parameters
         ----------
         X, series
-            As in `fit`. To predict what follows the training rows, begin with their last steps.
+            As in `fit`. Any other series starts from rest, so its first `washout_` predictions are
+            rough. Without times, put the last steps of the training rows first.
 
         Returns
         -------
@@ -327,7 +328,7 @@ class ESN(ELM):
         return self._map_each([prediction.predictions(self._model)], X, series)[0]
 
     def hidden(self, X: Data | None = None, series: Data | str | None = None) -> Result:
-        """Compute the states of the active nodes after each step, from rest.
+        """Compute the states of the active nodes after each step, as `predict` does.
 
         Parameters
         ----------
@@ -346,7 +347,7 @@ class ESN(ELM):
     def generate(self, history: Data, steps: int) -> Floats:
         """Continue a series by feeding each prediction back as the next input.
 
-        The model must predict the next row of X, as after ``fit(X[:-1], X[1:])``.
+        The model must predict the next row of X, as after ``fit(X[:-1], X[1:])`` for an array.
 
         Parameters
         ----------
@@ -360,19 +361,23 @@ class ESN(ELM):
         ndarray
             The rows after the last of `history`, in the shape of y.
         """
-        count, reach = checked_count(steps, "steps", 0), memory_of(self._model).stepping.reach
+        count, stepping = checked_count(steps, "steps", 0), memory_of(self._model).stepping
         rows: Any = history
-        if np.ndim(rows) == 1 and self.n_features_in_ == 1:
-            rows = np.asarray(rows)[:, None]
-        elif is_dask_frame(rows):
+        reach = stepping.reach
+        if is_dask_frame(rows):
             rows = rows.map_partitions(lambda partition: partition.tail(reach + 1)).compute()
+        if np.ndim(rows) == 1 and self.n_features_in_ == 1:
+            rows = _as_one_column(rows)
         features = self._features(rows)
         latest = features.beside({})["x"]
         latest = latest[max(0, latest.shape[0] - reach - 1) :]
-        latest = dense(features.check(latest.compute() if is_dask(latest) else latest)[0])
+        latest = features.check(latest.compute() if is_dask(latest) else latest)[0]
         if not len(latest):
             raise InputError("The history has no rows. Pass the latest steps of the series.")
-        outputs = generation.generate(self._model, latest, count, reach)
+        times = features.times()
+        timed = stepping.timed(latest, None if times is None else np.asarray(times)[-len(latest) :])
+        past = stepping.stepped(timed, stepping.keys(latest), stepping.no_tails(latest.shape[1]))
+        outputs = generation.generate(self._model, past.steps.values, count, reach)
         return outputs.reshape(count, *self.schema_.y_shape)
 
     def score(
@@ -441,7 +446,9 @@ class ESN(ELM):
         labels = None if isinstance(series, str) else series
         schema, rows = self._first_data(reader, X, y, weight, labels, batch)
         require_one_sample_dim(schema.columns, series)
-        memory = blank_memory(self, schema.columns, series, reader.options)
+        memory = blank_memory(
+            self, schema.columns, series, reader.options, has_times="time" in rows.columns
+        )
         n_nodes = checked_count(self.n_hidden, "n_hidden")
         data = ordered(rows, memory, n_nodes, goes_on=False).require_rows("learn")
         return plan_reservoirs(self, replace(schema, series=data.memory), keep), data
@@ -480,7 +487,7 @@ class ESN(ELM):
         return series if own is None else None
 
     def _row_groups(self, labels: Any) -> dict[str, Any]:
-        return {"series": labels}
+        return {"series": labels, "with_times": True}
 
     def _aligned_steps(
         self, X: Any, y: Any, weight: Any, series: Any, batch: Any, learns: bool
@@ -510,11 +517,21 @@ class ESN(ELM):
     ) -> list[Result]:
         if is_single_row(X, self.schema_.columns):
             raise InputError("A row's prediction rests on those before it. Pass a table of them.")
-        features, stepping = self._features(X), memory_of(self._model).stepping
-        return [map_series(each, features, stepping, self._labels(series)) for each in functions]
+        features, memory = self._features(X), memory_of(self._model)
+        features.require_fixed_order()
+        return [map_series(each, features, memory, self._labels(series)) for each in functions]
 
     def _shareable(self, statistics: bool | None) -> Model:
         """The last steps of each series are training rows, so they go only when asked for."""
         model = self._model
         bare = model if statistics else remembering(model, memory_of(model).without_steps())
         return privacy.shareable(bare, statistics)
+
+
+def _as_one_column(series: Any) -> Any:
+    """Under no name, but with its index, which may hold its times."""
+    if is_instance(series, "xarray", "DataArray"):
+        series = series.to_series()
+    if is_instance(series, "pandas", "Series"):
+        return series.to_frame(0)
+    return np.asarray(series)[:, None]

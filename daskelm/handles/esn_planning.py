@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 
 
 def blank_memory(
-    esn: "ESN", columns: Columns, series: Any, reading: ReadingOptions
+    esn: ESN, columns: Columns, series: Any, reading: ReadingOptions, *, has_times: bool
 ) -> SeriesMemory:
-    """`series` is the name of a column, or anything else."""
+    """`series` is the name of a column, or anything else. The times are those of X's index."""
     if not 0 < checked_amount(esn.leak_rate, "leak_rate") <= 1:
         raise InputError(f"leak_rate must be above 0 and at most 1, not {esn.leak_rate}.")
     names = columns.names or ()
@@ -42,10 +42,11 @@ def blank_memory(
     is_auto = isinstance(esn.washout, str) and esn.washout == "auto"
     washout = checked_count(design.reach if is_auto else esn.washout, 'washout, unless "auto",', 0)
     place = names.index(series) if isinstance(series, str) else None
-    return SeriesMemory.blank(design, Stepping(design.reach, place, time), washout, columns.count)
+    stepping = Stepping(design.reach, place, time, is_timed_by_index=has_times and time is None)
+    return SeriesMemory.blank(design, stepping, washout, columns.count + stepping.is_timed_by_index)
 
 
-def plan_reservoirs(esn: "ESN", schema: Schema, keep: Keep) -> FitPlan:
+def plan_reservoirs(esn: ESN, schema: Schema, keep: Keep) -> FitPlan:
     if isinstance(esn.scaling, str) and esn.scaling != "standard":
         # The robust scaling clips to a range that widens, which would change earlier states.
         raise InputError(f'scaling must be "standard", None or (mean, scale), not {esn.scaling!r}.')

@@ -1,7 +1,7 @@
 """Make a handle of any family, new or from a store."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from daskelm.handles import parameters
 from daskelm.handles.elm import ELM
@@ -14,8 +14,7 @@ from daskelm.model.settings import checked_choice
 from daskelm.persistence import saving
 from daskelm.store.folders import Archive, folder_at
 
-H = TypeVar("H", bound=Handle)
-Learner = ELM | MLP
+type Learner = ELM | MLP
 FAMILIES: dict[str, type[Learner]] = {each.family: each for each in (ELM, ESN, MLP)}
 
 
@@ -56,7 +55,9 @@ def open_handle(path: PathLike, mode: str = "r", *, device: str = "cpu") -> Lear
     return open_as(new_handle, path, mode, device)
 
 
-def open_as(make: Callable[[str, dict[str, Any]], H], path: PathLike, mode: str, device: Any) -> H:
+def open_as[H: Handle](
+    make: Callable[[str, dict[str, Any]], H], path: PathLike, mode: str, device: Any
+) -> H:
     writes = checked_choice(mode, "mode", ["r", "r+"]) == "r+"
     if isinstance(root := folder_at(path), Archive) and writes:
         root.refuse_change()

@@ -1,5 +1,7 @@
 """What every kind of model does: hold its state, commit its updates, and apply itself to rows."""
 
+from __future__ import annotations  # so that signatures can be read without importing pandas
+
 from collections.abc import Callable, Hashable
 from dataclasses import fields, replace
 from functools import partial
@@ -260,7 +262,7 @@ class Handle:
         *,
         held_out: bool = False,
         folds: Data | None = None,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Measure the usual metrics in one pass, each beside a baseline that ignores the inputs.
 
         A regressor's baseline predicts the training rows' mean. A classifier's predicts the
@@ -299,7 +301,7 @@ class Handle:
         return metrics.evaluate(self._model, data).frame()
 
     @progress_bar()
-    def importance(self, X: Data, y: Data, sample_weight: Data | None = None) -> "pd.Series":
+    def importance(self, X: Data, y: Data, sample_weight: Data | None = None) -> pd.Series:
         """Measure how much the model rests on each column, by shuffling it in a sample of rows.
 
         Parameters
@@ -328,7 +330,7 @@ class Handle:
         return named_importance(explanation.importance(self._model, rows), self.schema_.columns)
 
     @progress_bar()
-    def effect(self, X: Data, column: Hashable) -> "pd.DataFrame":
+    def effect(self, X: Data, column: Hashable) -> pd.DataFrame:
         """Find the mean prediction if every row had one value in a column (partial dependence).
 
         Parameters
@@ -410,7 +412,7 @@ class Handle:
         return report_html(title or self.kind, self._model, self.plot, rows)
 
     @progress_bar()
-    def to_onnx(self, dtype: str = "float64", *, X: Data | None = None) -> "onnx.ModelProto":
+    def to_onnx(self, dtype: str = "float64", *, X: Data | None = None) -> onnx.ModelProto:
         """Export the model, to serve it without daskelm.
 
         Parameters
@@ -592,7 +594,7 @@ class Handle:
             batch=batch,
             share=reader.learned(features.columns),
         )
-        field = target_field(y, features.columns.sample_dims, data.columns["y"])
+        field = target_field(y, features.columns.sample_dims, data.columns["y"], reader.marks)
         data = data.within(field)
         task: Task = "regression"
         if self._classifies:
@@ -654,9 +656,9 @@ class Handle:
 
     @progress_bar()
     def _map_each(self, functions: list[RowFunction], X: Any) -> list[Result]:
-        """The results share their features, since a lazy query can change its order on each run."""
         columns = self.schema_.columns
         is_one = is_single_row(X, columns)
         features = self._features(as_table(X, columns) if is_one else X)
+        features.require_fixed_order()
         results = [map_rows(function, features) for function in functions]
         return [getattr(result, "iloc", result)[0] for result in results] if is_one else results

@@ -14,7 +14,12 @@ from daskelm.linalg.backends.devices import backend_for
 from daskelm.linalg.solvers.solver import SOLVERS
 from daskelm.model.fitting import first_nodes, initialisation
 from daskelm.model.fitting.first_fit import FitPlan
-from daskelm.model.partitions.plans import CrossValidation, ForwardByBatch, ForwardByFold
+from daskelm.model.partitions.plans import (
+    CrossValidation,
+    ForwardByBatch,
+    ForwardByFold,
+    ShuffledFolds,
+)
 from daskelm.model.settings import (
     KEEPS,
     Keep,
@@ -35,7 +40,7 @@ if TYPE_CHECKING:
 _USUAL_NODES = 1024
 
 
-def checked_keep(elm: "ELM", keep: str, *, has_store: bool, has_folds: bool) -> Keep:
+def checked_keep(elm: ELM, keep: str, *, has_store: bool, has_folds: bool) -> Keep:
     kept = checked_choice(keep, "keep", KEEPS)
     if not has_store and kept in ("inputs", "hidden"):
         raise InputError(f"keep={keep!r} needs somewhere to keep the rows. Pass store= too.")
@@ -46,7 +51,7 @@ def checked_keep(elm: "ELM", keep: str, *, has_store: bool, has_folds: bool) -> 
     return "hidden"
 
 
-def plan_fit(elm: "ELM", schema: Schema, keep: Keep, *, has_folds: bool) -> FitPlan:
+def plan_fit(elm: ELM, schema: Schema, keep: Keep, *, has_folds: bool) -> FitPlan:
     settings, recipe = _settings(elm, keep)
     n_folds = 1
     if not has_folds and is_whole(elm.cv):
@@ -63,21 +68,23 @@ def plan_fit(elm: "ELM", schema: Schema, keep: Keep, *, has_folds: bool) -> FitP
         scaling=checked_scaling(elm.scaling, schema.columns),
         backend=backend_for(elm.device),
         class_weight=None if schema.task == "regression" else _class_weight(elm, schema),
-        validation=_validation(elm.cv),
+        validation=_validation(elm.cv, has_folds=has_folds),
     )
 
 
-def _n_hidden(elm: "ELM") -> int:
+def _n_hidden(elm: ELM) -> int:
     return _USUAL_NODES if elm.n_hidden is None else checked_count(elm.n_hidden, "n_hidden")
 
 
-def _validation(cv: Any) -> CrossValidation:
+def _validation(cv: Any, *, has_folds: bool) -> CrossValidation:
     if is_forward(cv):
         return ForwardByBatch()
+    if not has_folds and getattr(cv, "shuffle", False):
+        return ShuffledFolds()
     return ForwardByFold() if is_forward_splitter(cv) else CrossValidation()
 
 
-def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
+def _settings(elm: ELM, keep: Keep) -> tuple[Settings, Recipe]:
     activation = "tanh" if elm.activation is None else elm.activation
     weight_scale = 1.0 if elm.weight_scale is None else elm.weight_scale
     settings = Settings(
@@ -103,7 +110,7 @@ def _settings(elm: "ELM", keep: Keep) -> tuple[Settings, Recipe]:
     return replace(settings, init=_init(elm, recipe)), recipe
 
 
-def _init(elm: "ELM", recipe: Recipe) -> str:
+def _init(elm: ELM, recipe: Recipe) -> str:
     """Any setting that only the classic layer has selects that layer."""
     if not (isinstance(elm.init, str) and elm.init in ("auto", "guided")):
         return recipe.init

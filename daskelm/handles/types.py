@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -28,17 +28,17 @@ class Tabular(Protocol):
     def columns(self) -> Any: ...
 
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Data: TypeAlias = ArrayLike | Shaped | Tabular | Mapping[Any, Any]
+type PathLike = str | os.PathLike[str]
+type Data = ArrayLike | Shaped | Tabular | Mapping[Any, Any]
 # In the kind of container that X came in.
-Result: TypeAlias = Union[
-    NDArray[Any],
-    np.generic,
-    str,
-    "pd.Series",
-    "pd.DataFrame",
-    "da.Array",
-    "dd.Series",
-    "dd.DataFrame",
-    "xr.DataArray",
-]
+type Result = (
+    NDArray[Any]
+    | np.generic
+    | str
+    | pd.Series
+    | pd.DataFrame
+    | da.Array
+    | dd.Series
+    | dd.DataFrame
+    | xr.DataArray
+)

@@ -1,17 +1,17 @@
 """Names for the kinds of array and arithmetic that the package passes around."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Integers: TypeAlias = NDArray[np.int64]
-Mask: TypeAlias = NDArray[np.bool_]
-HostArray: TypeAlias = NDArray[Any]
-DeviceArray: TypeAlias = Any  # an array of a backend's namespace
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
+type HostArray = NDArray[Any]
+type DeviceArray = Any  # an array of a backend's namespace
 
-Precision: TypeAlias = Literal["int8", "float32", "float64"]
+type Precision = Literal["int8", "float32", "float64"]
 PRECISIONS: tuple[Precision, ...] = ("int8", "float32", "float64")  # fastest first
 
 # int8 rounds an activation to the levels 0..180, centred on 90. x86 without VNNI adds pairs of

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -22,9 +23,17 @@ from daskelm.linalg.arrays import (
 )
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.guard import float32_noise, int8_noise
-from daskelm.linalg.products import float_products, level_products
+from daskelm.linalg.products import (
+    SHARE_STEPS,
+    float_products,
+    level_products,
+    weighted_level_products,
+)
 from daskelm.linalg.summary import Border, add_outer
 from daskelm.linalg.threads import map_in_threads
+from daskelm.linalg.weights import band_tops, groups, second_rounding
+
+_STAGED_BYTES = 2**25  # for the integer sums of several weights at once
 
 
 @dataclass(frozen=True)
@@ -39,12 +48,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: slice | Integers) -> "Examples":
+    def __getitem__(self, rows: slice | Integers) -> Examples:
         weight = None if self.weight is None else self.weight[rows]
         fold = None if self.fold is None else self.fold[rows]
         return Examples(self.x[rows], self.targets[rows], weight, fold)
 
-    def unfolded(self) -> "Examples":
+    def unfolded(self) -> Examples:
         return Examples(self.x, self.targets, self.weight)
 
     def target_matrix(self, n_targets: int) -> Floats:
@@ -80,6 +89,7 @@ class KernelPlan:
     n_targets: int
     n_folds: int = 1
     first_new: int = 0
+    bands_weights: bool = False  # in int8; see linalg/weights.py
 
 
 class Kernel:
@@ -99,40 +109,46 @@ class Kernel:
         self, examples: Examples, known: Sequence[HostArray] = (), keep: HostArray | None = None
     ) -> None:
         """Add rows. `known` is H of the first blocks, and `keep` receives H of the others."""
-        for sums, rows in self._tiles(examples):
+        backend, n_known = self.plan.backend, sum(map(len, known))
+        # Levels of old nodes are only read, so they need no copy, nor a tile that fits the cache.
+        in_place = self.plan.precision == "int8" and 0 < n_known <= self.plan.first_new
+        height = MAX_LEVEL_ROWS if in_place else self._tile_rows
+        for sums, rows in self._tiles(examples, height):
             tile = examples[rows]
             h = self._empty_tile(len(tile))
-            n_known = 0
-            for block in known:
-                h[n_known : n_known + len(block), :] = self.plan.backend.put(block[:, rows])
-                n_known += len(block)
             self._evaluator.fill(h, tile.x, n_known)
             if keep is not None:
-                keep[:, rows] = self.plan.backend.get(h[n_known:, :])
+                keep[:, rows] = backend.get(h[n_known:, :])
+            blocks = [backend.put(_take_columns(block, rows)) for block in known]
+            if not in_place:
+                start = 0
+                for block in blocks:
+                    h[start : start + block.shape[0], :] = block
+                    start += block.shape[0]
             is_matrix = tile.targets.ndim == 2  # which is widened a run of targets at a time
             t = tile.targets if is_matrix else tile.target_matrix(self.plan.n_targets)
-            sums.add(h, t, tile.weight)
+            sums.add([*blocks, h[n_known:, :]] if in_place else [h], t, tile.weight)
 
     def finish(self) -> tuple[Border, ...]:
         self._space = None
         return tuple(self._sums.pop(0).summary() for _ in range(self.plan.n_folds))
 
-    def _tiles(self, examples: Examples) -> list[tuple["_Sums", slice | Integers]]:
-        # Tiles in which all rows weigh the same, as a class's do, have exact integer products.
-        by_weight = self.plan.precision == "int8" and examples.weight is not None
-        if examples.fold is None and not by_weight:
-            return [(self._sums[0], rows) for rows in spans(len(examples), self._tile_rows)]
-        fold = (
-            np.zeros(len(examples), np.int16)
-            if examples.fold is None
-            else examples.fold.astype(np.int16)
-        )
-        order = np.lexsort([examples.weight, fold] if by_weight else [fold])  # type: ignore[arg-type]
-        edges = np.searchsorted(fold[order], np.arange(self.plan.n_folds + 1))
+    def _tiles(self, examples: Examples, height: int) -> list[tuple[_Sums, slice | Integers]]:
+        """Each has the rows of one fold and, in int8, of one group of weights."""
+        weight = examples.weight if self.plan.precision == "int8" else None
+        if not len(examples) or (examples.fold is None and weight is None):
+            return [(self._sums[0], rows) for rows in spans(len(examples), height)]
+        n_folds = self.plan.n_folds
+        key = np.zeros(len(examples), np.int64) if examples.fold is None else examples.fold
+        if weight is not None:
+            key = key + n_folds * groups(weight, in_bands=self.plan.bands_weights)
+        key = key.astype(np.min_scalar_type(key.max()))  # short integers sort in linear time
+        order = np.argsort(key, kind="stable")
+        edges = [0, *(np.flatnonzero(np.diff(key[order])) + 1).tolist(), len(order)]
         return [
-            (sums, order[rows])
-            for sums, start, stop in zip(self._sums, edges, edges[1:], strict=False)
-            for rows in spans(stop, self._tile_rows, start)
+            (self._sums[int(key[order[start]]) % n_folds], order[rows])
+            for start, stop in pairwise(edges)
+            for rows in spans(stop, height, start)
         ]
 
     def _empty_tile(self, n_rows: int) -> DeviceArray:
@@ -143,6 +159,18 @@ class Kernel:
         return xp.reshape(self._space[:size], shape)
 
 
+def _take_columns(block: HostArray, rows: slice | Integers) -> HostArray:
+    return block[:, rows] if isinstance(rows, slice) else block.take(rows, axis=1)
+
+
+@dataclass
+class _Stage:
+    """Integer products, added up in int32 for as long as they cannot overflow."""
+
+    panels: list[DeviceArray]
+    n_rows: int
+
+
 class _Sums:
     """One fold's float64 sums, measured from origins near the means so that nothing cancels."""
 
@@ -150,12 +178,11 @@ class _Sums:
         self.plan = plan
         self.count, self.weight, self.weight_squares = 0, 0.0, 0.0
         self.hh: list[DeviceArray] = []  # panels of the upper triangle
-        # Integer products are added up in int32 for as long as they cannot overflow.
-        self.staged: list[DeviceArray] = []
-        self.n_staged, self.staged_weight = 0, 1.0
+        self.staged: dict[float, _Stage] = {}  # by the rows' weight
+        self.reround_weight = 0.0  # of the rows whose levels were shrunk, and so rounded twice
 
     def _start(self, h: DeviceArray, share: Floats) -> None:
-        backend, n_nodes, n_targets = self.plan.backend, h.shape[0], self.plan.n_targets
+        backend, n_nodes, n_targets = self.plan.backend, len(self.plan.layer), self.plan.n_targets
         xp, n_new = backend.xp, n_nodes - self.plan.first_new
         width = backend.panel_nodes(n_nodes, self.plan.precision)
         self.panels = spans(n_nodes, width, n_nodes - n_new)
@@ -165,12 +192,13 @@ class _Sums:
         self.t_origin, self.t_sums, self.tt = np.zeros((3, n_targets))
         if self.plan.precision != "int8":
             self.h_origin = h @ xp.astype(backend.put(share[:, None]), h.dtype)
-        else:  # these carry no noise that would cover float32's rounding of uneven weights
-            self.has_exact_nodes = bool(self.plan.layer.levels()[2].any())
+        else:
+            self.is_exact = self.plan.layer.levels()[2]  # by node
+            self.most_stages = max(1, _STAGED_BYTES // (4 * n_nodes * n_new * self.plan.n_folds))
 
-    def add(self, h: DeviceArray, t: HostArray, weight: Floats | None) -> None:
-        """Add a tile, overwriting `h`."""
-        backend, xp = self.plan.backend, self.plan.backend.xp
+    def add(self, blocks: list[DeviceArray], t: HostArray, weight: Floats | None) -> None:
+        """Add a tile, overwriting its H. Only levels may come in more than one block of nodes."""
+        backend, xp, h = self.plan.backend, self.plan.backend.xp, blocks[0]
         weights = np.ones(len(t)) if weight is None else weight
         if not weights.any():  # whole classes can weigh nothing
             return
@@ -178,20 +206,37 @@ class _Sums:
             self._start(h, weights / weights.sum())
 
         # Weights and targets are brought to at most 1, to stay within low precision's range.
-        heaviest = float(weights.max())
-        uneven = weights.min() < heaviest
-        if not (exact := self.plan.precision == "int8" and not uneven):
-            if self.plan.precision == "int8":
-                h = xp.astype(h, xp.float64 if self.has_exact_nodes else xp.float32) - MID_LEVEL
-            else:
-                h -= self.h_origin
-            if uneven:
-                h *= xp.astype(backend.put(np.sqrt(weights / heaviest)[None]), h.dtype)
-        multiply = partial(level_products if exact else float_products, backend, h)
+        in_levels = self.plan.precision == "int8"
+        in_bands = in_levels and self.plan.bands_weights
+        heaviest = float(band_tops(weights[:1])[0] if in_bands else weights.max())
+        shares = weights / heaviest
+        if in_bands:
+            self.reround_weight += second_rounding(weights)
+            shares = np.round(shares * SHARE_STEPS) / SHARE_STEPS
+            weights = shares * heaviest
+        is_even = shares.min() == 1
+        roots = np.sqrt(shares)
+        in_digits = in_bands and not is_even and bool(self.is_exact.all())
+        if in_digits:
+            multiply = partial(weighted_level_products, backend, xp.concat(blocks), shares)
+        elif in_levels and (is_even or (in_bands and not self.is_exact.any())):
+            if not is_even:
+                blocks = [backend.shrink_levels(b, backend.put(roots, np.float32)) for b in blocks]
+            multiply = partial(level_products, backend, blocks)
+        elif in_levels:
+            multiply = partial(float_products, backend, self._weighted(xp.concat(blocks), roots))
+        else:
+            h -= self.h_origin
+            if not is_even:
+                h *= xp.astype(backend.put(roots[None]), h.dtype)
+            multiply = partial(float_products, backend, h)
 
         def add_run(run: slice) -> Iterator[DeviceArray]:
             """The first run's products go on to those of H with itself."""
-            columns, extent = self._columns(t[:, run], run, weights)
+            columns, extent = self._columns(t[:, run], run, weights, heaviest)
+            if in_digits:  # H is as it was, so the columns carry the whole weight
+                columns *= roots
+                columns[0], extent[0] = shares, 1
             products = multiply(backend.put(columns), [slice(0, 0)] if run.start else self.panels)
             sums = xp.astype(next(products), xp.float64, copy=False)
             sums *= backend.put(heaviest * extent)
@@ -207,21 +252,30 @@ class _Sums:
         self.count += int(np.count_nonzero(weights))
         self.weight += float(weights.sum())
         self.weight_squares += float(weights @ weights)
-        if not exact:
-            self._widen(products, heaviest)
-            return
-        if self.n_staged + len(t) > MAX_LEVEL_ROWS or heaviest != self.staged_weight:
-            self._unstage()
-        if self.staged:
-            for total, product in zip(self.staged, products, strict=True):
-                total += product
+        if multiply.func is level_products:
+            self._stage(products, heaviest, len(t))
         else:
-            self.staged, self.staged_weight = list(products), heaviest
-        self.n_staged += len(t)
+            self._widen(products, heaviest)
 
-    def _columns(self, t: HostArray, run: slice, weights: Floats) -> tuple[Floats, Floats]:
+    def _weighted(self, levels: DeviceArray, roots: Floats) -> DeviceArray:
+        """Centred levels times the roots of their weights, as floats."""
+        backend, xp = self.plan.backend, self.plan.backend.xp
+        # Exact nodes carry no noise that would cover float32's rounding.
+        u = xp.astype(levels, xp.float64 if self.is_exact.any() else xp.float32)
+        u -= MID_LEVEL
+        u *= xp.astype(backend.put(roots[None]), u.dtype)
+        if not self.plan.bands_weights:
+            return u
+        # The other nodes keep the values that they had before any exact one joined them.
+        shrunk = backend.shrink_levels(levels, backend.put(roots, np.float32))
+        return xp.where(
+            backend.put(self.is_exact[:, None]), u, xp.astype(shrunk, u.dtype) - MID_LEVEL
+        )
+
+    def _columns(
+        self, t: HostArray, run: slice, weights: Floats, heaviest: float
+    ) -> tuple[Floats, Floats]:
         """Tally some targets. Gives them as (column, row) within [-1, 1], and their extents."""
-        heaviest = float(weights.max())
         if not self.count:
             central = t[weights.argmax()].astype(np.float64)
             origin = central + weights / weights.sum() @ (t - central)
@@ -241,6 +295,21 @@ class _Sums:
         columns /= extent[:, None]
         return columns, extent
 
+    def _stage(self, products: Iterable[DeviceArray], weight: float, n_rows: int) -> None:
+        stage = self.staged.get(weight)
+        if stage and stage.n_rows + n_rows <= MAX_LEVEL_ROWS:
+            for total, product in zip(stage.panels, products, strict=True):
+                total += product
+            stage.n_rows += n_rows
+            return
+        if stage or len(self.staged) == self.most_stages:
+            # Each part brings the weights in the same order, so the latest is needed last.
+            self._unstage(weight if stage else next(reversed(self.staged)))
+        self.staged[weight] = _Stage(list(products), n_rows)
+
+    def _unstage(self, weight: float) -> None:
+        self._widen(self.staged.pop(weight).panels, weight)
+
     def _widen(self, products: Iterable[DeviceArray], weight: float) -> None:
         xp = self.plan.backend.xp
         for index, product in enumerate(products):
@@ -252,20 +321,18 @@ class _Sums:
             else:
                 self.hh.append(wide)
 
-    def _unstage(self) -> None:
-        self._widen(self.staged, self.staged_weight)
-        self.staged, self.n_staged = [], 0
-
     def summary(self) -> Border:
         plan, get = self.plan, self.plan.backend.get
         n_nodes, first = len(plan.layer), plan.first_new
         if not self.count:
             return Border.empty(n_nodes, plan.n_targets, first)
-        self._unstage()
+        for weight in list(self.staged):
+            self._unstage(weight)
         ht, noise, step = get(self.ht), np.zeros(n_nodes), np.ones(n_nodes)
         if plan.precision == "int8":
             low, step, exact = plan.layer.levels()
-            h_origin, noise = low + MID_LEVEL * step, int8_noise(step, exact, self.weight)
+            h_origin = low + MID_LEVEL * step
+            noise = int8_noise(step, exact, self.weight + self.reround_weight)
             ht *= step[:, None]
         else:
             h_origin = get(self.h_origin)[:, 0].astype(np.float64)

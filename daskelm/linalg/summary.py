@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from functools import reduce
 from operator import add
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -122,20 +122,20 @@ class Summary(Border):
     def trace(self) -> float:
         return float(self.hh.trace())
 
-    def __sub__(self, other: "Summary") -> "Summary":
+    def __sub__(self, other: Summary) -> Summary:
         """Take rows away. Rounding errors stay behind, so the noise does not shrink."""
         if other.count == self.count:
             return Summary.empty(self.n_nodes, self.n_targets)
         return replace(self.combine(other, -1), noise=self.noise + other.noise)
 
-    def select(self, which: Mask | Integers) -> "Summary":
+    def select(self, which: Mask | Integers) -> Summary:
         """The summary of some of the nodes, in the order given."""
         places = np.arange(self.n_nodes)[which]
         if np.array_equal(places, np.arange(self.n_nodes)):
             return self
         return Summary(**self.totals(places), hh=self.hh[places].take(places, axis=1))
 
-    def extended(self, new: Border) -> "Summary":
+    def extended(self, new: Border) -> Summary:
         """Append the new nodes of a border that summarises the same rows."""
         n_old = self.n_nodes
         joined: dict[str, Any] = {
@@ -144,13 +144,13 @@ class Summary(Border):
         }
         return replace(self, **joined, hh=np.block([[self.hh, new.hh[:n_old]], [new.hh.T]]))
 
-    def padded(self, n_nodes: int) -> "Summary":
+    def padded(self, n_nodes: int) -> Summary:
         """With further nodes that are 0 on every row."""
         if n_nodes == self.n_nodes:
             return self
         return self.extended(Border.empty(n_nodes, self.n_targets, self.n_nodes))
 
-    def with_targets(self, positions: Integers, n_targets: int) -> "Summary":
+    def with_targets(self, positions: Integers, n_targets: int) -> Summary:
         """Move the targets to `positions` among `n_targets`; the others are 0 on every row."""
         moved = {}
         for name in ("t_count", "t_mean", "tt", "ht"):
@@ -160,8 +160,7 @@ class Summary(Border):
         return replace(self, **moved)  # type: ignore[arg-type]
 
 
-Folds: TypeAlias = tuple[Summary, ...]
-B = TypeVar("B", bound=Border)
+type Folds = tuple[Summary, ...]
 
 
 def whole(borders: Iterable[Border]) -> Folds:
@@ -169,11 +168,11 @@ def whole(borders: Iterable[Border]) -> Folds:
     return tuple(Summary(**border.totals(), hh=border.hh) for border in borders)
 
 
-def pooled(folds: Iterable[B]) -> B:
+def pooled[B: Border](folds: Iterable[B]) -> B:
     return reduce(add, folds)
 
 
-def merge_folds(first: tuple[B, ...], second: tuple[B, ...]) -> tuple[B, ...]:
+def merge_folds[B: Border](first: tuple[B, ...], second: tuple[B, ...]) -> tuple[B, ...]:
     return tuple(a + b for a, b in zip(first, second, strict=True))
 
 

@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
-from typing import TypeVar
 
 import dask
 from dask.system import CPU_COUNT
 from threadpoolctl import ThreadpoolController
 
-T = TypeVar("T")
-R = TypeVar("R")
 _MIDDLING = range(129, 2049)  # nodes
 
 
@@ -62,7 +59,7 @@ def thread_pool(n_threads: int) -> Iterator[ThreadPoolExecutor]:
             pool.shutdown(cancel_futures=True)
 
 
-def map_in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def map_in_threads[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     n_threads = min(thread_count(), len(items)) if len(items) > 1 else 1
     if n_threads == 1:
         return [function(item) for item in items]
@@ -70,7 +67,7 @@ def map_in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(pool.map(function, items))
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
+def map_ahead[T, R](function: Callable[[T], R], items: Iterable[T], n_threads: int) -> Iterator[R]:
     """Like `map`, but with up to `n_threads` results in the making while the caller works."""
     if not n_threads:
         yield from map(function, items)
@@ -90,7 +87,7 @@ def blas_for(n_nodes: int) -> AbstractContextManager[None]:
     return one_blas_thread() if n_nodes in _MIDDLING and n_nodes <= 1024 else nullcontext()
 
 
-def map_solves(function: Callable[[T], R], items: Sequence[T], n_nodes: int) -> list[R]:
+def map_solves[T, R](function: Callable[[T], R], items: Sequence[T], n_nodes: int) -> list[R]:
     """Middling systems go one to a thread: BLAS shares out only large ones well."""
     if n_nodes not in _MIDDLING:
         return [function(item) for item in items]

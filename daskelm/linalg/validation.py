@@ -3,12 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
 
 from daskelm.linalg.summary import Folds, Summary, pooled
 from daskelm.linalg.threads import map_solves
-
-R = TypeVar("R")
 
 # Plain GCV picks far too small a ridge on some real tables; each degree of freedom counts more.
 _FREEDOM_COST = 1.4
@@ -51,7 +48,7 @@ class Splits:
     def held_out_weight(self) -> float:
         return sum(self.folds[index].weight for index in self.held_out)
 
-    def map(self, function: Callable[[Summary, Summary], R]) -> dict[int, R]:
+    def map[R](self, function: Callable[[Summary, Summary], R]) -> dict[int, R]:
         """function(its training folds, the fold) for each held-out fold, by its index."""
         indices = self.held_out
         results = map_solves(

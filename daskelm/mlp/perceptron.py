@@ -55,7 +55,7 @@ class Perceptron:
     def dtype(self) -> np.dtype[Any]:
         return self.parameters[0].dtype
 
-    def astype(self, dtype: Any) -> "Perceptron":
+    def astype(self, dtype: Any) -> Perceptron:
         return replace(self, parameters=tuple(p.astype(dtype) for p in self.parameters))
 
     def outputs(self, x: HostArray) -> Floats:
@@ -104,7 +104,7 @@ class Descent:
 
     def after(
         self, batches: Iterable[Examples], learning_rate: float, momentum: float, alpha: float
-    ) -> "Descent":
+    ) -> Descent:
         network = self.network.astype(self.network.dtype)
         velocities, sums = [*map(np.copy, self.velocities)], [*map(np.zeros_like, self.velocities)]
         optimiser = Momentum(velocities, learning_rate, momentum, alpha)
@@ -121,7 +121,7 @@ class Descent:
             smoothed = tuple((running + p) / (n_summed + 1) for running, p in pairs)
         return Descent(network, tuple(velocities), smoothed, total, costs / (total or 1))
 
-    def __add__(self, other: "Descent") -> "Descent":
+    def __add__(self, other: Descent) -> Descent:
         total = self.weight + other.weight
         share = other.weight / (total or 1)
 

@@ -20,6 +20,8 @@ from daskelm.engine.progress import remark, track
 from daskelm.engine.reduction import current_client, parallelism, run_pass
 from daskelm.errors import ConvergenceError, InputError
 from daskelm.features.domain import Domain
+from daskelm.features.encoders.categories import MAX_INDICATORS, CategoryIndicators
+from daskelm.features.encoders.encoder import Encoder
 from daskelm.features.encoders.moments import Moments
 from daskelm.features.encoding import Encoding, ScalingRule
 from daskelm.features.nodes.projections import ProjectionNodes
@@ -34,6 +36,7 @@ from daskelm.mlp.perceptron import Descent, Perceptron
 from daskelm.mlp.state import MlpModel
 from daskelm.model.fitting import scanning
 from daskelm.model.fitting.first_fit import SCALING_ROWS
+from daskelm.model.rows import widening
 from daskelm.model.state import Model
 from daskelm.store.folders import LocalFolder
 from daskelm.store.items import Writer
@@ -47,10 +50,10 @@ _MOST_RETREATS = 30
 class _TargetMoments:
     moments: tuple[Moments, ...] = ()  # one, once there are rows of numbers
 
-    def adding(self, index: int, rows: Rows) -> "_TargetMoments":
+    def adding(self, index: int, rows: Rows) -> _TargetMoments:
         return self + _TargetMoments((Moments.of(rows.y.reshape(len(rows), -1), rows.weight),))
 
-    def __add__(self, other: "_TargetMoments") -> "_TargetMoments":
+    def __add__(self, other: _TargetMoments) -> _TargetMoments:
         both = self.moments + other.moments
         return _TargetMoments(both and (sum(both[1:], both[0]),))
 
@@ -201,11 +204,44 @@ def _covering(model: MlpModel, found: ScanResult) -> MlpModel:
     sample = scanning.profile_of(found, model.schema).sample
     scaling = domain.awakened(model.encoding.scaling, sample, extent)
     encoding = replace(model.encoding, scaling=scaling.covering(extent))
-    return replace(
-        model,
-        network=replace(model.network, encoding=encoding),
-        domain=domain.covering(scaling, extent, scanning.category_counts(found)),
-    )
+    wider = domain.covering(scaling, extent, scanning.category_counts(found))
+    network = replace(model.network, encoding=encoding)
+    network = _with_indicators(network, _newly_common(encoding, domain, wider))
+    return replace(model, network=network, domain=wider)
+
+
+def _newly_common(encoding: Encoding, before: Domain, after: Domain) -> list[widening.Category]:
+    """Categories without an indicator that now have rows enough for one."""
+    found, tallies = list[widening.Category](), after.categories.tallies
+    for column, listed in encoding.known_categories().items():
+        if (tally := tallies.get(column)) is None:
+            continue
+        common = tally.codes[tally.counts >= widening.FEWEST_CATEGORY_ROWS]
+        were_rare = (
+            before.categories.tallies[column].counts_of(common) < widening.FEWEST_CATEGORY_ROWS
+        )
+        room = MAX_INDICATORS + widening.MAX_LATER_CATEGORIES - len(listed)
+        found += [(column, code) for code in np.setdiff1d(common[were_rare], listed)[:room]]
+    return found
+
+
+def _with_indicators(network: Perceptron, categories: list[widening.Category]) -> Perceptron:
+    """Their weights start at 0, so no prediction changes."""
+    if not categories:
+        return network
+    encoding, (weights, *others) = network.encoding, network.parameters
+    extras, end = list[Encoder](), encoding.scaling.n_features
+    for encoder in encoding.extras:
+        end += encoder.n_features
+        if isinstance(encoder, CategoryIndicators):
+            columns, codes = zip(*categories, strict=True)
+            encoder = CategoryIndicators(
+                np.r_[encoder.columns, columns], np.r_[encoder.codes, codes]
+            )
+            weights = np.insert(weights, [end] * len(codes), 0, axis=0)
+        extras.append(encoder)
+    encoding = replace(encoding, extras=tuple(extras))
+    return replace(network, encoding=encoding, parameters=(weights, *others))
 
 
 def _has_blown_up(network: Perceptron, loss: float, earlier: list[float]) -> bool:

@@ -5,7 +5,7 @@ A text goes when the last of its rows is forgotten.
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from daskelm.linalg.arrays import Floats
 from daskelm.model.predictor import Predictor
 from daskelm.model.state import Model
 
-P = TypeVar("P", bound=Predictor)
 # Nodes that are chosen later tell no rarer category from an unseen one.
 COMMON_ROWS = 5
 _FEWEST_SHARED_ROWS = 3
@@ -34,10 +33,14 @@ class TextSource(Protocol):
     def counts(self, codes: Floats) -> CategoryTally: ...
 
 
-def updated(before: P | None, after: P, source: TextSource, forgotten: AlignedData | None) -> P:
+def updated[P: Predictor](
+    before: P | None, after: P, source: TextSource, forgotten: AlignedData | None
+) -> P:
     """The model after an operation, with its vocabulary brought in line."""
     vocabulary, earlier = (before or after).domain.vocabulary, row_counts(before)
     corrections, tallied = vocabulary.corrections, _tallied(after)
+    if is_recounted := bool(before and before.domain.to_count and not after.domain.to_count):
+        corrections = CategoryTally.empty()
     newly_used = _newly_used(before, after)
     if len(uncounted := np.setdiff1d(newly_used, np.r_[tallied.codes, corrections.codes])):
         corrections += source.counts(uncounted)
@@ -52,7 +55,7 @@ def updated(before: P | None, after: P, source: TextSource, forgotten: AlignedDa
     now = tallied + corrections
     came = now.codes[now.counts > earlier.counts_of(now.codes)]
     changed = [name for name, digest in batches.items() if old_batches.get(name) != digest]
-    batch = changed[0] if len(changed) == 1 else ""
+    batch = changed[0] if len(changed) == 1 and not is_recounted else ""
 
     entries = dict(vocabulary.entries)
     for code in entries.keys() & now.codes[now.counts <= 0].tolist():
@@ -70,7 +73,7 @@ def updated(before: P | None, after: P, source: TextSource, forgotten: AlignedDa
     return _having(after, vocabulary)
 
 
-def for_a_copy(model: P) -> P:
+def for_a_copy[P: Predictor](model: P) -> P:
     """With only the texts that its predictions need, and none that would single rows out."""
     if not (entries := model.domain.vocabulary.entries):
         return model
@@ -133,7 +136,9 @@ def _is_wanted(model: Predictor, codes: Floats, now: CategoryTally) -> Any:
 
 def _in_buckets(model: Predictor) -> Floats:
     tallies = model.domain.categories.tallies
-    codes = np.concatenate([[], *(tallies[c].codes for c in hashed_columns(model) if c in tallies)])
+    codes: Floats = np.concatenate(
+        [[], *(tallies[c].codes for c in hashed_columns(model) if c in tallies)]
+    )
     return codes[codes >= 0]
 
 
@@ -141,7 +146,12 @@ def _tallied(model: Predictor) -> CategoryTally:
     """Over all the columns. One addition merges the codes that they share."""
     tallies = (nothing := CategoryTally.empty()), *model.domain.tallies
     codes, counts = zip(*((tally.codes, tally.counts) for tally in tallies), strict=True)
-    return nothing + CategoryTally(np.concatenate(codes), np.concatenate(counts))
+    total = nothing + CategoryTally(np.concatenate(codes), np.concatenate(counts))
+    if not model.domain.to_count:
+        return total
+    # The counts of the listed ones are only lower bounds, which must not pass for rare.
+    is_counted = ~np.isin(total.codes, codes_used_by(model.encoding.extras))
+    return CategoryTally(total.codes[is_counted], total.counts[is_counted])
 
 
 def _newly_used(before: Predictor | None, after: Predictor) -> Floats:
@@ -169,7 +179,7 @@ def _batches(model: Any) -> dict[str, int]:
     return {each.name: each.batch.digest for each in getattr(model, "partitions", ())}
 
 
-def _having(model: P, vocabulary: Vocabulary) -> P:
+def _having[P: Predictor](model: P, vocabulary: Vocabulary) -> P:
     if vocabulary is model.domain.vocabulary:
         return model
     return replace(model, domain=replace(model.domain, vocabulary=vocabulary))  # type: ignore[type-var]

@@ -22,6 +22,7 @@ from daskelm.linalg.kernel import KernelPlan
 from daskelm.linalg.summary import Folds, whole
 from daskelm.linalg.validation import Evidence
 from daskelm.model.calibration import Calibration, sample_size
+from daskelm.model.partitions.hidden_costs import HiddenMatrix
 from daskelm.model.partitions.partition import Arithmetic, Partition
 from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.precision import from_here_up
@@ -32,6 +33,7 @@ logger = logging.getLogger("daskelm")
 
 _TASK_WORK = 2e8  # flops below which another task does not repay its start
 _POSITIONS_PER_BATCH = 2**48
+_ADDITIONS = "add nodes", "grow"  # in a model's history
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,12 @@ class Feed:
     first_position: int = 0  # for the calibration's sample
 
     @classmethod
-    def of(cls, segments: Sequence[Segment]) -> "Feed":
+    def of(cls, segments: Sequence[Segment]) -> Feed:
         names = [segment.item.path for segment in segments if is_committable(segment)]
         return cls(as_source(segments), names=names)
 
     @classmethod
-    def scanned(cls, source: Source, found: ScanResult, batch: BatchScan) -> "Feed":
+    def scanned(cls, source: Source, found: ScanResult, batch: BatchScan) -> Feed:
         """One batch: from its kept copy, or else from the source again."""
         if batch.segments:
             return cls.of(batch.segments)
@@ -87,14 +89,25 @@ def effort_for(model: Model, n_nodes: int | None = None) -> Effort:
 def summarise(model: Model, feed: Feed, precision: Precision, *, first_new: int = 0) -> Summarised:
     """One pass of the kernel. Stored segments that should keep their H get it."""
     schema, layer, source = model.schema, model.layer.for_learned_rows(), feed.source
-    n_entries = sum(p.n_rows for p in source.parts if is_committable(p)) * (len(layer) - first_new)
+    hidden = HiddenMatrix(layer, precision, model.backend, [*filter(is_committable, source.parts)])
+    n_additions = sum(each["operation"] in _ADDITIONS for each in model.history)
     job = Summarise(
         layer,
-        KernelPlan(layer, precision, model.backend, schema.n_targets, schema.n_folds, first_new),
+        KernelPlan(
+            layer,
+            precision,
+            model.backend,
+            schema.n_targets,
+            schema.n_folds,
+            first_new,
+            bands_weights=schema.bands_weights,
+        ),
         schema,
         first_positions=source.first_positions(feed.first_position, feed.counts),
         sample_size=sample_size(schema),
-        hidden_writer=model.row_store.hidden_writer(layer, precision, n_entries),
+        hidden_writer=model.row_store.hidden_writer(
+            hidden, n_additions=n_additions, n_folds=schema.n_folds
+        ),
     )
     effort = effort_for(model)
     if model.backend.is_one_device:

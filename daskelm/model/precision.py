@@ -6,7 +6,7 @@ from itertools import dropwhile
 import numpy as np
 
 from daskelm.engine.jobs.sampling import Sample
-from daskelm.engine.jobs.scan import Labels, ScanResult
+from daskelm.engine.jobs.scan import ScanResult
 from daskelm.linalg.arrays import PRECISIONS, Precision
 from daskelm.linalg.guard import (
     FIT_LIMITS,
@@ -18,6 +18,7 @@ from daskelm.linalg.guard import (
 from daskelm.linalg.kernel import Kernel, KernelPlan
 from daskelm.linalg.summary import whole
 from daskelm.linalg.threads import one_blas_thread
+from daskelm.linalg.weights import are_many, second_rounding
 from daskelm.model.state import Model
 
 _SMALL_WORK = 5e8  # flops; less is over before a pilot and a guard could repay themselves
@@ -45,9 +46,12 @@ def attempts(model: Model, found: ScanResult, n_rows: int) -> list[Precision]:
     size = pilot_rows(n_rows, len(layer), layer.n_features)
     if not size or (sample := found[Sample].rows) is None:
         return ["float64"]
-    rows, (lightest, heaviest) = sample[:size], found[Labels].weight_range
-    even = lightest == heaviest and schema.class_weight is None
-    use_int8 = even and layer.bounded and backend.int8_pays(len(layer))
+    rows = schema.examples(sample[:size]).unfolded()
+    suits_levels = not (layer.has_exact_nodes if schema.bands_weights else are_many(rows.weight))
+    use_int8 = suits_levels and layer.bounded and backend.int8_pays(len(layer))
+    reround_weight = (
+        second_rounding(rows.weight) if schema.bands_weights and rows.weight is not None else 0
+    )
     # Evenly spread, so that every kind of node in the layer takes part.
     n_pilot = min(len(layer), max(1, len(rows) // PILOT_ROWS_PER_NODE))
     chosen = np.zeros(len(layer), bool)
@@ -58,7 +62,7 @@ def attempts(model: Model, found: ScanResult, n_rows: int) -> list[Precision]:
         if precision == "float64" or not pilot.count:
             return precision != "float64"
         if precision == "int8":
-            noise = int8_noise(*small.levels()[1:], pilot.weight)
+            noise = int8_noise(*small.levels()[1:], pilot.weight + reround_weight)
         else:
             noise = float32_noise(np.diag(pilot.hh), pilot.h_mean, pilot.weight)
         noisy = replace(pilot, noise=noise)
@@ -66,7 +70,7 @@ def attempts(model: Model, found: ScanResult, n_rows: int) -> list[Precision]:
 
     with one_blas_thread():  # idle BLAS threads would spin through the start of the pass
         kernel = Kernel(KernelPlan(small, "float64", backend, schema.n_targets))
-        kernel.add(schema.examples(rows).unfolded())
+        kernel.add(rows)
         (pilot,) = whole(kernel.finish())
         return list(dropwhile(is_hopeless, PRECISIONS[0 if use_int8 else 1 :]))
 

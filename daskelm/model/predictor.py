@@ -63,5 +63,5 @@ class Predictor(Protocol):
     def facts(self) -> dict[str, Any]:
         """What is particular to its kind, as JSON."""
 
-    def detached(self) -> "Predictor":
+    def detached(self) -> Predictor:
         """With no rows and no tie to a store, for a pickle."""

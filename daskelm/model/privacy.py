@@ -24,7 +24,7 @@ FEWEST_ROWS = 3
 def shareable(model: Model, statistics: bool | None = None) -> Model:
     """A copy without rows. By default it has statistics only if they give no row away."""
     copy = model.detached()
-    unmarked = (replace(p, batch=replace(p.batch, contents=())) for p in copy.partitions)
+    unmarked = (partition.unmarked() for partition in copy.partitions)
     copy = replace(copy, partitions=tuple(unmarked), choosers=copy.choosers.unmarked())
     if statistics or isinstance(copy.total, Withheld):
         return copy

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from inspect import signature
 from numbers import Integral, Real
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from daskelm.features.encoding import SCALING_RULES, GivenScaling, ScalingRule
 from daskelm.linalg.arrays import Precision
 from daskelm.linalg.solvers.solver import SOLVERS
 
-T = TypeVar("T")
-Keep = Literal["auto", "statistics", "inputs", "hidden"]
+type Keep = Literal["auto", "statistics", "inputs", "hidden"]
 KEEPS: tuple[Keep, ...] = ("auto", "statistics", "inputs", "hidden")
 
 
@@ -36,7 +35,7 @@ class Settings:
     scaling: str = "auto"  # the name of the rule, or "given"
 
 
-def checked_choice(value: Any, name: str, choices: Collection[T]) -> T:
+def checked_choice[T](value: Any, name: str, choices: Collection[T]) -> T:
     for choice in choices:
         if isinstance(value, type(choice)) and value == choice:
             return choice
@@ -96,11 +95,11 @@ def checked_scaling(scaling: Any, columns: Columns) -> ScalingRule:
         pair: Any = (0, 1) if scaling is None else scaling
         ordered = (columns.arranged(values) for values in pair)
         mean, scale = (np.broadcast_to(np.asarray(v, float), columns.count).copy() for v in ordered)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(
             'scaling must be "auto", "standard", None or (mean, scale), each a number or one '
             f"number for each of the {columns.count} features."
         ) from None
-    if not (np.isfinite([mean, scale]).all() and (scale > 0).all()):
+    if not (np.isfinite(np.append(mean, scale)).all() and (scale > 0).all()):
         raise InputError("scaling needs finite means, and finite scales above 0.")
     return GivenScaling(mean, scale)

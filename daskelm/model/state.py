@@ -12,6 +12,7 @@ import numpy as np
 
 from daskelm.data.distinct import DistinctRows
 from daskelm.data.schema import Schema
+from daskelm.engine.jobs.grouping import MAX_MARKS
 from daskelm.features.domain import Domain
 from daskelm.features.encoding import Encoding
 from daskelm.features.layer import Layer
@@ -26,12 +27,12 @@ from daskelm.linalg.arrays import PRECISIONS, Floats, HostArray, Integers, Mask,
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.admm import Partitioned
 from daskelm.linalg.solvers.convergence import Convergence
-from daskelm.linalg.solvers.ridge import Solution, Start
+from daskelm.linalg.solvers.ridge import Solution, Start, solve_ridge
 from daskelm.linalg.solvers.solver import SOLVERS
 from daskelm.linalg.summary import Folds, pooled
 from daskelm.linalg.threads import blas_for
 from daskelm.linalg.validation import Evidence, Splits
-from daskelm.model.calibration import Calibration
+from daskelm.model.calibration import Calibration, are_alike
 from daskelm.model.partitions.choosers import Choosers
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.partitions.plans import CrossValidation
@@ -43,10 +44,20 @@ from daskelm.store.items import Writer
 from daskelm.store.segments import Segment, StoredSegment
 
 _HISTORY_KEPT = 200
+_CALIBRATION_SEGMENTS = 8  # the most that a change of ridge reads
 # Different trees repeat each other's splits, so their nodes are seldom independent.
 _LEAST_ALPHAS = {ltdahp.LtdahpNodes: ltdahp.LEAST_ALPHA, RuleNodes: 0.01}
 # So few different rows, each seen so often, are all the cases there are rather than copies.
 _FEW_CASES, _MANY_REPEATS = 256, 16
+_OVERLAPPING_ROWS = (
+    "There is no validation score, since neighbouring rows share their lags. For one, hold out the "
+    'latest rows (--holdout with --time), give batches with cv="forward", or give periods as folds.'
+)
+_SPENT_ROWS = (
+    "There is no validation score, since every row, or every batch that would judge, has had a "
+    "part in choosing or pruning these nodes. Judge the model with evaluate() on other rows, or "
+    "fit it with a number of folds as cv=."
+)
 
 
 class Status(IntEnum):
@@ -107,6 +118,10 @@ class Model:
             return BufferedRows() if self.provisional else NoRows(is_resumable=bool(self.writer))
         return StoredRows(self.writer, self.settings.keep) if self.writer else BufferedRows()
 
+    @property
+    def room_for_marks(self) -> int:
+        return MAX_MARKS - sum(partition.receipts.n_marks for partition in self.partitions)
+
     def partition(self, name: str) -> Partition | None:
         return next((each for each in self.partitions if each.name == name), None)
 
@@ -116,13 +131,13 @@ class Model:
         *,
         total: Statistics | None = None,
         shortest_run: int | None = SHORTEST_RUN,
-    ) -> "Model":
+    ) -> Model:
         """An unsolved model on these. `total` is their sum, where the caller has that at hand."""
         ordered = tuple(sorted(map(self.released, partitions), key=lambda p: p.batch.sequence))
         sums = Subtotals(ordered, self.layer, self.subtotals, self.writer, shortest_run)
         return self.changed(partitions=ordered, subtotals=sums.by_key, total=total or sums.total())
 
-    def replacing(self, partition: Partition, *, total: Statistics | None = None) -> "Model":
+    def replacing(self, partition: Partition, *, total: Statistics | None = None) -> Model:
         """With this partition in place of any of its name."""
         others = [each for each in self.partitions if each.name != partition.name]
         return self.with_partitions([*others, partition], total=total)
@@ -158,7 +173,7 @@ class Model:
         """Positions of the active nodes, and then the reserve. A size means the first few."""
         return np.flatnonzero(np.r_[self.active, self.having(Status.RESERVE)]) % len(self.status)
 
-    def with_nodes(self, blocks: tuple[NodeBlock, ...], status: Status) -> "Model":
+    def with_nodes(self, blocks: tuple[NodeBlock, ...], status: Status) -> Model:
         """The caller must bring the partitions in line."""
         count = sum(map(len, blocks))
         return self.changed(
@@ -214,11 +229,25 @@ class Model:
 
     @property
     def can_validate(self) -> bool:
-        """False once every row may have chosen nodes, when any score would flatter them."""
-        if self.validation.is_pruned_on_all or not self.validation.spent_folds:
-            return not self.validation.is_pruned_on_all
-        folds = self.total.totals()
-        return any(folds[index].count for index in self.validation.judges(len(folds)))
+        return not self.judges_by_neighbours and self.validation.can_judge(
+            self.partitions, self.total
+        )
+
+    @property
+    def folds_overlap(self) -> bool:
+        """Whether a row of lags has its neighbours, which share its values, in the other folds."""
+        schema = self.schema
+        return schema.columns.has_lags and not self.validation.separates_neighbours(
+            schema, self.total
+        )
+
+    @property
+    def judges_by_neighbours(self) -> bool:
+        return self.folds_overlap and self.validation.judges_by_folds(self.partitions)
+
+    @property
+    def why_no_score(self) -> str:
+        return _OVERLAPPING_ROWS if self.judges_by_neighbours else _SPENT_ROWS
 
     @cached_property
     def error_curve(self) -> tuple[Floats, Floats]:
@@ -245,7 +274,7 @@ class Model:
     def solution(self) -> Solution:
         return self.solved or self.solve().solution
 
-    def solve(self, before: "Model | None" = None, alpha: float | None = None) -> "Model":
+    def solve(self, before: Model | None = None, alpha: float | None = None) -> Model:
         """Solve now, extending the factor of `before` if nodes have only been appended to it."""
         summary, solver = pooled(self.folds_of(self.active)), SOLVERS[self.settings.solver]
         start = Start(np.zeros(summary.ht.shape))
@@ -290,13 +319,37 @@ class Model:
             return spread.judged(splits, self.solution.alpha)
         return spread
 
-    @cached_property
+    @property
     def link(self) -> ProbabilityLink:
         """From a classifier's outputs to its probabilities."""
-        if not self.calibration.speaks_for(self.n_rows):
-            return ProbabilityLink(self.calibration.slopes, self.schema.task == "multilabel")
+        return ProbabilityLink(self._calibrated.slopes, self.schema.task == "multilabel")
+
+    @cached_property
+    def _calibrated(self) -> Calibration:
+        """On the sample at hand. Else the last slopes stay, if they still suit the ridge."""
+        if self.calibration.speaks_for(self.n_rows):
+            return self._calibrated_on(self.calibration)
+        last = self.calibration.without_sample()
+        if (
+            last.alpha is None
+            or last.alpha == self.solution.alpha
+            or not isinstance(self.total, Summaries)
+        ):
+            return last
+        summary = pooled(self.folds_of(self.active))
+        with blas_for(summary.n_nodes):
+            earlier = solve_ridge(summary, last.alpha, self.backend)
+        if are_alike(summary, earlier, self.solution):
+            return replace(last, alpha=self.solution.alpha)
+        if self.has_rows:
+            some = self.segments[:: -(-len(self.segments) // _CALIBRATION_SEGMENTS)]
+            return self._calibrated_on(Calibration.drawn(self.schema, some))
+        return last.rescaled(self.schema, summary, earlier, self.solution)
+
+    def _calibrated_on(self, calibration: Calibration) -> Calibration:
         splits = self.validation.of_folds(self.folds_of(self.active), self.evidence)
-        return self.calibration.fit(self.schema, self.network, self.solution.alpha, splits)
+        link = calibration.fit(self.schema, self.network, self.solution.alpha, splits)
+        return Calibration(link.slopes, alpha=self.solution.alpha)
 
     def prepare(self) -> None:
         if not self.solved:
@@ -304,6 +357,7 @@ class Model:
 
     def facts(self) -> dict[str, Any]:
         solution, segments = self.solution, self.segments
+        validation = None if (is_flattered := self.judges_by_neighbours) else solution.validation
         hidden = [h for s in segments if isinstance(s, StoredSegment) for h in s.hidden.values()]
         return {
             "nodes": len(self.node_ids),
@@ -317,7 +371,8 @@ class Model:
             "precision": self.precision,
             "solver": solution.solver,
             "training_rmse": float(solution.residual.mean()) ** 0.5,
-            "validation_rmse": solution.validation and solution.validation**0.5,
+            "validation_rmse": validation and validation**0.5,
+            "lacks_folds_in_time": is_flattered,
             "holds_training_rows": bool(segments),
             "row_bytes": sum(segment.nbytes for segment in segments),
             "hidden_bytes": sum(item.nbytes for item in hidden),
@@ -326,22 +381,22 @@ class Model:
 
     def settled_calibration(self) -> Calibration:
         """The calibration's slopes, without the sample of rows behind it."""
-        return Calibration(self.link.slopes)
+        return self._calibrated
 
     def last_calibration(self) -> Calibration:
         """The same, without solving for it."""
         is_solved = self.solved or "solution" in vars(self)
-        return self.settled_calibration() if is_solved else Calibration(self.calibration.slopes)
+        return self.settled_calibration() if is_solved else self.calibration.without_sample()
 
     # Changes
 
-    def changed(self, **changes: Any) -> "Model":
+    def changed(self, **changes: Any) -> Model:
         """A model that has yet to be solved."""
         solution = self.solved or vars(self).get("solution")
         previous = (self.node_ids, replace(solution, factor=None)) if solution else self.previous
         return replace(self, solved=None, previous=previous, **changes)
 
-    def writing_to(self, writer: Writer | None) -> "Model":
+    def writing_to(self, writer: Writer | None) -> Model:
         """The same, with all that it has worked out so far."""
         if writer is self.writer:
             return self
@@ -349,7 +404,7 @@ class Model:
         vars(attached)["writer"] = writer
         return attached
 
-    def noting(self, operation: str, **details: Any) -> "Model":
+    def noting(self, operation: str, **details: Any) -> Model:
         entry = {
             "operation": operation,
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -358,7 +413,7 @@ class Model:
         }
         return replace(self, history=(*self.history, entry | details)[-_HISTORY_KEPT:])
 
-    def detached(self) -> "Model":
+    def detached(self) -> Model:
         """With no rows, and no tie to a store."""
         bare = replace(
             self,
@@ -376,7 +431,7 @@ class Model:
             return self.folds
         return Subtotals(partitions, self.layer, self.subtotals).total().folds()
 
-    def _extends(self, before: "Model") -> bool:
+    def _extends(self, before: Model) -> bool:
         old, new = before.node_ids, self.node_ids
         same_rows = [p.version for p in before.partitions] == [p.version for p in self.partitions]
         same_ridge = before.settings.alpha == self.settings.alpha

@@ -1,17 +1,20 @@
 """An Extreme Learning Machine in a commit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from daskelm.features.layer import Layer
 from daskelm.features.storable import from_stored_form, storable, stored_form
-from daskelm.linalg.arrays import Floats, HostArray
+from daskelm.linalg.arrays import Floats, HostArray, Integers
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.solvers.ridge import Solution
 from daskelm.linalg.threads import map_in_threads
 from daskelm.model.calibration import Calibration
 from daskelm.model.partitions.partition import Arithmetic, Batch, Partition
+from daskelm.model.partitions.receipts import Receipts
 from daskelm.model.partitions.row_stores import StoredRows
 from daskelm.model.partitions.statistics import Statistics, Summaries, Tiles, Withheld
 from daskelm.model.partitions.subtotals import Subtotals
@@ -43,6 +46,29 @@ class _Outputs:
     residual: Floats | None = None
 
 
+@storable("receipts", marks=("row",), checksums=("call",), ends=("partition", "kind"))
+@dataclass(frozen=True)
+class _AllReceipts:
+    """Those of every partition in one item, so that many batches need no more files."""
+
+    marks: HostArray
+    checksums: HostArray
+    ends: Integers  # of each partition's marks and checksums
+
+    @classmethod
+    def of(cls, receipts: Sequence[Receipts]) -> Self:
+        return cls(
+            np.concatenate([each.marks for each in receipts]),
+            np.array([checksum for each in receipts for checksum in each.checksums], np.uint64),
+            np.cumsum([(each.n_marks, len(each.checksums)) for each in receipts], axis=0),
+        )
+
+    def split(self) -> list[Receipts]:
+        marks = np.split(self.marks, self.ends[:-1, 0])
+        checksums = np.split(self.checksums, self.ends[:-1, 1])
+        return [Receipts((m,), tuple(c.tolist())) for m, c in zip(marks, checksums, strict=True)]
+
+
 def write(model: Model, recorder: Recorder) -> tuple[Model, dict[str, Any]]:
     """The model as it rests on the store, and its manifest."""
     model = _written(model, recorder.writer)
@@ -50,6 +76,9 @@ def write(model: Model, recorder: Recorder) -> tuple[Model, dict[str, Any]]:
     weights = (solved.coef, solved.intercept, solved.residual) if solved else ()
     calibration = model.settled_calibration() if solved else model.calibration
     content = describe_schema(model.schema, recorder, encoding=model.encoding, domain=model.domain)
+    receipts = _AllReceipts.of([Receipts() if p.segments else p.receipts for p in model.partitions])
+    if receipts.ends.any():
+        content["receipts"] = recorder.keep("outputs", receipts)
     return model, content | {
         **{name: getattr(model, name) for name in _FLAGS},
         "settings": asdict(model.settings),
@@ -59,6 +88,7 @@ def write(model: Model, recorder: Recorder) -> tuple[Model, dict[str, Any]]:
         "distinct": recorder.keep("outputs", model.distinct),
         "solution": solved and {name: getattr(solved, name) for name in _NOTES},
         "link_slopes": calibration.slopes,
+        "link_alpha": calibration.alpha,
         "choosers": recorder.keep("nodes", model.choosers),
         "history": model.history,
         "partitions": [_describe(partition) for partition in model.partitions],
@@ -85,11 +115,14 @@ def read(content: Mapping[str, Any], root: Folder, backend: Backend) -> Model:
             for key, records in content["subtotals"].items()
         },
         distinct=recalled(content, root, content["distinct"]),
-        calibration=Calibration(tuple(content["link_slopes"])),
+        calibration=Calibration(tuple(content["link_slopes"]), alpha=content.get("link_alpha")),
         choosers=recalled(content, root, content["choosers"]),
         history=tuple(content["history"]),
     )
     partitions = [_read(record, root, layer) for record in content["partitions"]]
+    if "receipts" in content:
+        pairs = zip(partitions, recalled(content, root, content["receipts"]).split(), strict=True)
+        partitions = [replace(partition, receipts=receipts) for partition, receipts in pairs]
     model = model.with_partitions(partitions, shortest_run=None)
     solution = content["solution"] and Solution(**outputs, **content["solution"])
     return replace(model, solved=solution)

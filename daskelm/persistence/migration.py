@@ -14,7 +14,12 @@ import numpy as np
 from daskelm.data.distinct import DistinctRows
 from daskelm.data.schema import Schema
 from daskelm.features.domain import Domain
-from daskelm.features.encoders.categories import CategoryIndicators, HashedCategories
+from daskelm.features.encoders.categories import (
+    MAX_INDICATORS,
+    CategoryIndicators,
+    CategoryTally,
+    HashedCategories,
+)
 from daskelm.features.encoders.cycles import DateCycles
 from daskelm.features.encoders.encoder import Encoder
 from daskelm.features.encoders.gaps import GapIndicators
@@ -43,7 +48,8 @@ from daskelm.store.folders import Folder
 from daskelm.store.items import Item
 from daskelm.store.segments import StoredSegment
 
-Items = Mapping[str, Item]
+type Items = Mapping[str, Item]
+_LEARNING = {"add rows", "correct"}
 
 
 def estimator(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -51,7 +57,7 @@ def estimator(content: Mapping[str, Any]) -> dict[str, Any]:
     if reading := dict(record["reading"] or {}):
         reading["conventions"] = reading.pop("habits", {})
         # Later rows were learned whole, so a holdout no longer tells which were left out.
-        if {"add rows", "correct"} & {entry["operation"] for entry in content.get("history", ())}:
+        if _LEARNING & _operations(content):
             reading["holdout"] = None
     return record | {"reading": reading}
 
@@ -66,23 +72,35 @@ def read(content: Mapping[str, Any], root: Folder, backend: Backend) -> Predicto
         return _perceptron(content, _only(items, "outputs"), schema, encoding)
     blocks = {block["key"]: _block(items, block) for block in content["blocks"]}
     outputs, solution = _only(items, "outputs"), content["solution"]
+    operations = _operations(content)
+    if (is_pruned := "prune" in operations) and solution:  # which was done on every fold
+        solution = solution | {"validation": None}
+    has_only_first_rows = "fit" in operations and not _LEARNING & operations
     model = Model(
         settings=Settings(**content["settings"], scaling="standard"),
         schema=schema,
         layer=Layer(encoding, tuple(blocks.values())),
         status=outputs.pop("status"),
         next_id=content["next_id"],
-        domain=_domain(encoding),
+        domain=_with_categories(_domain(encoding), encoding, has_only_first_rows),
         backend=backend,
-        validation=CrossValidation(spent_folds),
+        validation=CrossValidation(spent_folds, is_pruned),
         distinct=DistinctRows(n_unseen=content["ledger"]["n_rows"]),
         provisional=content["provisional"],
-        calibration=Calibration(straight_slopes(content["sharpness"])),
+        calibration=Calibration(
+            straight_slopes(content["sharpness"]),
+            alpha=solution["alpha"] if solution and schema.task != "regression" else None,
+        ),
         history=tuple(content["history"]),
     )
     keys = {old: block.key for old, block in blocks.items()}
     model = model.with_partitions([_partition(content, items, root, keys)])
     return replace(model, solved=solution and Solution(**outputs, **solution))
+
+
+def _operations(content: Mapping[str, Any]) -> set[str]:
+    """The latest only, so "fit" is among them just when they are all there."""
+    return {entry["operation"] for entry in content.get("history", ())}
 
 
 def _only(items: Items, kind: str) -> dict[str, Any]:
@@ -111,6 +129,17 @@ def _domain(encoding: Encoding) -> Domain:
     low[scaling.columns] = np.where(scaling.constant, scaling.mean, -np.inf)
     high[scaling.columns] = np.where(scaling.constant, scaling.mean, np.inf)
     return Domain(low, high)
+
+
+def _with_categories(domain: Domain, encoding: Encoding, has_only_first_rows: bool) -> Domain:
+    """A list with room to spare has all the first fit's categories, or all that it met twice."""
+    listed = encoding.known_categories()
+    tallies = {
+        column: CategoryTally(codes, np.ones(len(codes), np.int64))  # at least
+        for column, codes in listed.items()
+        if has_only_first_rows and len(codes) < MAX_INDICATORS
+    }
+    return replace(domain.counting(tallies), to_count=tuple(listed))
 
 
 def _block(items: Items, record: Mapping[str, str]) -> NodeBlock:
@@ -182,4 +211,5 @@ def _perceptron(
     layers = range(len(form["activations"]))
     parameters = tuple(arrays.pop(f"{name}_{i}") for i in layers for name in ("weights", "biases"))
     network = Perceptron(encoding, parameters, **form, **arrays)
-    return MlpModel(schema, _domain(encoding), network, content["n_rows"], tuple(content["losses"]))
+    domain = _with_categories(_domain(encoding), encoding, has_only_first_rows=True)
+    return MlpModel(schema, domain, network, content["n_rows"], tuple(content["losses"]))

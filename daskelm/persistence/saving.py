@@ -48,7 +48,7 @@ class Stored:
         """The estimator's, with their large arrays read."""
         return dict(_with_arrays_read(self.estimator["parameters"], self.commit.root))
 
-    def update(self, operation: Callable[[Any, Writer], Predictor]) -> "Stored":
+    def update(self, operation: Callable[[Any, Writer], Predictor]) -> Stored:
         """An operation that gives back the very same model commits nothing."""
         with suppress(_UnchangedError), commits.updating(self.commit) as transaction:
             if (model := operation(self.model, transaction.writer)) is self.model:
@@ -76,7 +76,7 @@ def open_latest(root: Folder, backend: Backend, *, is_ready: bool = True) -> Sto
             if is_ready:
                 model.prepare()
             return Stored(model, commit)
-        except (DamagedStoreError, StaleModelError):
+        except DamagedStoreError, StaleModelError:
             if commits.latest_generation(root) == commit.generation:  # else a writer overtook us
                 raise
 

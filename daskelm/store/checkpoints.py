@@ -19,6 +19,7 @@ def save(writer: Writer, work: str, note: dict[str, Any]) -> str:
     """`work` is a digest of all that the result depends on. Gives the note's key."""
     key = f"{KIND}/{writer.prefix}/{work}-{uuid4().hex}.json"
     writer.root.write(key, documents.sealed(note))
+    writer.root.sync(key)
     return key
 
 

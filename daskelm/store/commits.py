@@ -68,7 +68,7 @@ def read_latest(root: Folder) -> Commit:
 def is_store(root: Folder) -> bool:
     try:
         return documents.attributes(root, "zarr.json") == _MARK
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return False
 
 

@@ -39,7 +39,7 @@ class Folder(ABC):
 
     @abstractmethod
     def write(self, key: str, *contents: bytes | memoryview) -> None:
-        """Durably, but not at once: for files that nothing refers to yet."""
+        """Neither at once nor durably: for files that nothing refers to yet. See `sync`."""
 
     @abstractmethod
     def create(self, key: str, content: bytes) -> None:
@@ -64,12 +64,12 @@ class Folder(ABC):
 
     @abstractmethod
     def sync(self, key: str) -> None:
-        """Make a folder's listing survive a power cut."""
+        """Make a file's content, or a folder's listing, survive a power cut."""
 
     @abstractmethod
     def free_bytes(self) -> float: ...
 
-    def copy_from(self, source: "Folder", source_key: str, key: str) -> None:
+    def copy_from(self, source: Folder, source_key: str, key: str) -> None:
         """Like `write`, with the content of a file that never changes."""
         self.write(key, source.read(source_key).data)
 
@@ -121,8 +121,6 @@ class LocalFolder(Folder):
         self._make_folder_for(key)
         with (self.path / key).open("wb") as file:
             file.writelines(contents)
-            file.flush()
-            os.fsync(file.fileno())
 
     def copy_from(self, source: Folder, source_key: str, key: str) -> None:
         if isinstance(source, LocalFolder):
@@ -138,6 +136,7 @@ class LocalFolder(Folder):
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             self.write(draft, content)
+            self.sync(draft)
             _flush_drive(self.path / draft)
             try:
                 os.link(self.path / draft, self.path / key)
@@ -155,7 +154,7 @@ class LocalFolder(Folder):
     def names(self, key: str = "") -> list[str]:
         try:
             return os.listdir(self.path / key)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
 
     def exists(self, key: str = "") -> bool:
@@ -173,15 +172,19 @@ class LocalFolder(Folder):
             (self.path / key).rmdir()
 
     def sync(self, key: str) -> None:
-        if os.name != "nt":  # Windows cannot open a folder
-            descriptor = os.open(self.path / key, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            except OSError as error:
-                if error.errno not in _UNSUPPORTED:  # as on some network file systems
-                    raise
-            finally:
-                os.close(descriptor)
+        # Windows cannot open a folder, and flushes only a file that is open for writing.
+        path, is_windows = os.path.join(self.path, key), os.name == "nt"
+        if is_windows and os.path.isdir(path):
+            return
+        descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            # Some network file systems cannot flush a folder.
+            if error.errno not in _UNSUPPORTED or not os.path.isdir(path):
+                raise
+        finally:
+            os.close(descriptor)
 
     def free_bytes(self) -> float:
         return shutil.disk_usage(self.path).free
@@ -356,8 +359,13 @@ def _flush_drive(path: Path) -> None:
     if sys.platform == "darwin":
         import fcntl
 
-        with suppress(OSError), path.open("rb") as file:  # some file systems have only fsync
-            fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+        try:
+            with path.open("rb") as file:
+                fcntl.fcntl(file, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            # Some file systems have only fsync, and a rival may have superseded the file.
+            if error.errno not in {*_UNSUPPORTED, errno.ENOTTY, errno.ENOENT}:
+                raise
 
 
 def _http_status(error: OSError) -> int | None:

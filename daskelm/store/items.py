@@ -67,10 +67,13 @@ class Item:
 
     def finish(self) -> None:
         """Describe the arrays to other Zarr readers, and make the item survive a power cut."""
-        for key, content in self._descriptions().items():
+        descriptions = self._descriptions()
+        for key, content in descriptions.items():
             self.root.write(f"{self.path}/{key}", content)
-        for folder in (*self.arrays, ".", ".."):
-            self.root.sync(f"{self.path}/{folder}")
+        # Flushing after all the writes lets the file system's journal take them in one go.
+        chunks = (f"{n}/{s.key(c)}" for n, s in self.arrays.items() for c in s.chunk_indices())
+        for key in (*chunks, *descriptions, *self.arrays, ".", ".."):
+            self.root.sync(f"{self.path}/{key}")
 
     def _descriptions(self) -> dict[str, bytes]:
         arrays = {

@@ -1,8 +1,11 @@
 """Kept rows: immutable segments of raw values, and optionally their H, block by block."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias, TypeGuard
+from functools import partial
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from dask.typing import Key
@@ -21,6 +24,7 @@ from daskelm.store.folders import Folder
 from daskelm.store.items import Item, Writer
 
 _HIDDEN_CHUNK_ROWS = 8192
+_STEPS_AHEAD = 2  # of the disk, each of which may hold a chunk in memory
 _SPARSE_PARTS = ("x_data", "x_indices", "x_indptr", "x_shape")
 _STEP_DIMS = {
     "steps_values": ("step", "column"),
@@ -56,10 +60,10 @@ class HeldSegment:
     def column(self, name: str) -> Any:
         return self.rows.columns()[name]
 
-    def take(self, positions: Integers) -> "HeldSegment":
+    def take(self, positions: Integers) -> HeldSegment:
         return HeldSegment(self.rows[positions])
 
-    def without(self, positions: Integers) -> "HeldSegment":
+    def without(self, positions: Integers) -> HeldSegment:
         return self.take(np.delete(np.arange(self.n_rows), positions))
 
 
@@ -113,10 +117,10 @@ class StoredSegment:
             values = SparseRows(csr_array(tuple(parts), tuple(shape)))
         return values if self.picked is None else values[self._positions()]
 
-    def take(self, positions: Integers) -> "StoredSegment":
+    def take(self, positions: Integers) -> StoredSegment:
         return StoredSegment(self.item, {}, self._positions()[positions], picked_are_dropped=False)
 
-    def without(self, positions: Integers) -> "StoredSegment":
+    def without(self, positions: Integers) -> StoredSegment:
         dropped = self._positions()[positions]
         if self.picked is not None:
             dropped = np.concatenate([self.picked, dropped])
@@ -131,7 +135,7 @@ class StoredSegment:
         kept = blocks[: self.count_kept(blocks)]
         return [self.hidden[block.key].read("h", (0, chunk)) for block in kept]
 
-    def with_hidden(self, more: Mapping[str, Item]) -> "StoredSegment":
+    def with_hidden(self, more: Mapping[str, Item]) -> StoredSegment:
         return replace(self, hidden={**self.hidden, **more})
 
     @property
@@ -144,7 +148,7 @@ class StoredSegment:
         return np.delete(np.arange(self._n_stored), [] if self.picked is None else self.picked)
 
 
-Segment: TypeAlias = HeldSegment | StoredSegment
+type Segment = HeldSegment | StoredSegment
 
 
 def is_committable(part: object) -> TypeGuard[StoredSegment]:
@@ -195,27 +199,44 @@ def _hidden_spec(n_nodes: int, n_rows: int, precision: Precision) -> ArraySpec:
 
 
 class HiddenWriter:
-    """Stores one segment's H for some blocks, a chunk of rows at a time."""
+    """Stores segments' H. The disk takes each chunk while the next is made, so the items are
+    complete only once the `with` block has ended."""
 
-    def __init__(
-        self, writer: Writer, blocks: Sequence[NodeBlock], n_rows: int, precision: Precision
-    ) -> None:
-        self.dtype = hidden_dtype(precision)
-        self.sizes = [len(block) for block in blocks]
-        self.items = {
-            block.key: writer.create("hidden", {"h": _hidden_spec(len(block), n_rows, precision)})
-            for block in blocks
-        }
+    def __init__(self, writer: Writer, precision: Precision) -> None:
+        self._writer, self._precision = writer, precision
+        self._disk = ThreadPoolExecutor(1, thread_name_prefix="daskelm-writer")
+        self._pending: deque[Future[None]] = deque()
 
-    def empty(self, rows: slice) -> HostArray:
-        return np.empty((sum(self.sizes), rows.stop - rows.start), self.dtype)
+    def __enter__(self) -> Self:
+        return self
 
-    def write(self, chunk: int, h: HostArray) -> None:
-        by_block = np.split(h, np.cumsum(self.sizes)[:-1])
-        for item, values in zip(self.items.values(), by_block, strict=True):
-            item.fill("h", (0, chunk), values)
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._disk.shutdown(cancel_futures=failure is not None)
+        while self._pending and not failure:
+            self._pending.popleft().result()
 
-    def finish(self) -> dict[str, Item]:
-        for item in self.items.values():
-            item.finish()
-        return self.items
+    def write(
+        self, blocks: Sequence[NodeBlock], chunks: Iterable[HostArray], n_rows: int
+    ) -> dict[str, Item]:
+        """One segment's H for those blocks, from (node, row) chunks. Gives the items by key."""
+        specs = {b.key: _hidden_spec(len(b), n_rows, self._precision) for b in blocks}
+        items = {key: self._writer.create("hidden", {"h": spec}) for key, spec in specs.items()}
+        edges = np.cumsum([len(block) for block in blocks])[:-1]
+
+        def fill(chunk: int, h: HostArray) -> None:
+            for item, values in zip(items.values(), np.split(h, edges), strict=True):
+                item.fill("h", (0, chunk), values)
+
+        def finish() -> None:
+            for item in items.values():
+                item.finish()
+
+        for chunk, h in enumerate(chunks):
+            self._queue(partial(fill, chunk, h))
+        self._queue(finish)
+        return items
+
+    def _queue(self, step: Callable[[], None]) -> None:
+        self._pending.append(self._disk.submit(step))
+        if len(self._pending) > _STEPS_AHEAD:
+            self._pending.popleft().result()

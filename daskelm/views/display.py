@@ -17,9 +17,9 @@ from daskelm.views.markup import STYLE, cells, note, score_table, table
 from daskelm.views.overview import overview
 
 _COLOURS = {Status.ACTIVE: "#1f77b4", Status.PARKED: "#999999", Status.RESERVE: "#ff7f0e"}
-NO_SCORE = (
-    "There is no validation score, since every row has had a part in choosing or pruning these "
-    "nodes. Judge the model with evaluate() on other rows, or fit it with cv=."
+_NO_SCORE_OF_LAGS = (
+    'none, as neighbouring rows share their lags; use --holdout with --time, or cv="forward" with '
+    "batches"
 )
 
 
@@ -56,7 +56,7 @@ def validation_html(model: Model, rmse: float | None, sample: held_out.HeldOut |
         order = ", not forward in time" if isinstance(model.validation, ForwardByBatch) else ""
         return scores + note(f"On a sample of {len(sample.rows):,} held-out rows{order}.")
     if rmse is None:
-        return note(NO_SCORE) if isinstance(model.total, Summaries) else ""
+        return note(model.why_no_score) if isinstance(model.total, Summaries) else ""
     source = f"Validation error, {held_out.method_of(model)}."
     if not is_regression:
         source += " It is that of the class scores: accuracy and log loss need rows, as X and y."
@@ -91,6 +91,7 @@ def node_counts(facts: dict[str, Any]) -> str:
 
 
 def _of_elm(facts: dict[str, Any]) -> dict[str, Any]:
+    validation = facts["validation_rmse"] and f"RMSE {facts['validation_rmse']:.5g}"
     return {
         "nodes": node_counts(facts),
         "kinds": ", ".join(f"{count:,} {kind}" for kind, count in facts["kinds"].items()),
@@ -99,7 +100,7 @@ def _of_elm(facts: dict[str, Any]) -> dict[str, Any]:
         "batches": listing([_batch(batch) for batch in facts["batches"][::-1]]),
         "solver": facts["solver"],
         "training": f"RMSE {facts['training_rmse']:.5g}",
-        "validation": facts["validation_rmse"] and f"RMSE {facts['validation_rmse']:.5g}",
+        "validation": _NO_SCORE_OF_LAGS if facts["lacks_folds_in_time"] else validation,
     }
 
 

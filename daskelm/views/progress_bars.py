@@ -13,7 +13,7 @@ from daskelm.engine.progress import Display, Progress, displayed_by, is_wanted
 
 FIRST_SECONDS = 0.5
 _REDRAW_SECONDS = 0.25
-Draw = Callable[[Progress], None]
+type Draw = Callable[[Progress], None]
 
 
 @contextmanager

@@ -48,7 +48,7 @@ class JudgedRows:
 
     name: str
     data: AlignedData
-    effect: Callable[[Hashable], "pd.DataFrame"]
+    effect: Callable[[Hashable], pd.DataFrame]
     held_out: AlignedData | None  # those of them that the model's holdout never lets it learn
 
 
@@ -229,7 +229,7 @@ def _drift(model: Predictor) -> Iterator[str]:
         yield _figure(partial(accuracy.draw_batches, model=model), accuracy.BATCHES)
 
 
-def _importance(model: Predictor, ranked: "pd.Series", rows: str) -> str:
+def _importance(model: Predictor, ranked: pd.Series, rows: str) -> str:
     draw = partial(explanations.draw_importance, model.schema, ranked)
     caption = f"What each column is worth, on {rows}."
     return _figure(draw, caption, max(3.3, 1 + 0.19 * min(len(ranked), 20)))

@@ -90,9 +90,9 @@ def test_work_spans_both_nodes_and_outlives_a_killed_job(start, tmp_path, store)
     for job in running:
         assert "tls://10.0.0.10" in output_of(f"scontrol write batch_script {job} -")
         listening = output_of(f"srun --overlap --jobid={job} ss --listening --tcp --processes")
-        addresses = [line.split()[3] for line in listening.splitlines() if "python" in line]
+        addresses = [line.split()[3] for line in listening.splitlines()[1:] if "slurm" not in line]
         # The nanny and the worker, which both demand TLS.
-        assert sum(not address.startswith("127.") for address in addresses) == 2
+        assert sum(not address.startswith("127.") for address in addresses) == 2, listening
     output_of(f"scancel --signal=KILL --full {job}")
     assert command.poll() is None
     finish(command)

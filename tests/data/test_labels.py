@@ -14,6 +14,7 @@ import pytest
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.model_selection import ShuffleSplit, cross_val_score
 
 from daskelm import ELMRegressor, load
 from daskelm.data.containers import chunking
@@ -146,11 +147,51 @@ def test_folds_follow_their_index():
     np.testing.assert_allclose(first.statistics_.t_mean, second.statistics_.t_mean)
 
 
-def test_an_index_of_other_labels_says_nothing():
+FILTERED = INDEXES["ids"].sort_values()
+CUT_DIFFERENTLY = WITH_INDEX | {"dask in two": lambda data: dd.from_pandas(data, 2, sort=False)}
+
+
+@pytest.mark.parametrize("y_in", CUT_DIFFERENTLY)
+@pytest.mark.parametrize("x_in", WITH_INDEX)
+def test_an_index_that_counts_the_rows_says_nothing(x_in, y_in):
     """As when a scaler has reset X's index, and y still has that of a split."""
-    y = pd.Series(TARGETS[:, 0], INDEXES["ids"])
-    expected = elm().fit(VALUES, y.to_numpy()).predict(VALUES)
-    np.testing.assert_allclose(elm().fit(pd.DataFrame(VALUES), y).predict(VALUES), expected)
+    expected = elm().fit(VALUES, TARGETS[:, 0]).predict(VALUES)
+    restarting = pd.Index(np.arange(N_ROWS) % 20)
+    for other in INDEXES["ids"], FILTERED, INDEXES["times"], restarting:
+        for ours, theirs in (other, None), (None, other):
+            x, y = pd.DataFrame(VALUES, ours), pd.Series(TARGETS[:, 0], theirs)
+            model = elm().fit(WITH_INDEX[x_in](x), CUT_DIFFERENTLY[y_in](y))
+            np.testing.assert_allclose(model.predict(VALUES), expected)
+
+
+@pytest.mark.parametrize("index", [FILTERED, INDEXES["times"], INDEXES["levels"]])
+def test_a_count_still_says_nothing_after_scikit_learn_has_split_it(index):
+    splits = ShuffleSplit(3, test_size=0.3, random_state=0)
+    x, y = pd.DataFrame(VALUES, index), pd.Series(TARGETS[:, 0])
+    scores = cross_val_score(elm(), x, y, cv=splits, error_score="raise")
+    np.testing.assert_allclose(scores, cross_val_score(elm(), VALUES, y.to_numpy(), cv=splits))
+
+
+@pytest.mark.parametrize("y_in", CUT_DIFFERENTLY)
+@pytest.mark.parametrize("x_in", WITH_INDEX)
+@pytest.mark.parametrize("labels", ["counted", "ids", "times"])
+def test_an_index_of_other_rows_is_refused(labels, x_in, y_in):
+    x = pd.DataFrame(VALUES, INDEXES[labels])
+    y, every = pd.Series(TARGETS[:, 0], x.index), np.arange(N_ROWS)
+    shifted = every[:-1], every[1:]
+    with_other_gaps = np.delete(every, [5, 50]), np.delete(every, [20, 30])
+    for ours, theirs in shifted, with_other_gaps, (every[::2], every[1::2]):
+        rows, others = WITH_INDEX[x_in](x.iloc[ours]), CUT_DIFFERENTLY[y_in](y.iloc[theirs])
+        with pytest.raises(InputError, match=r"index of y has other labels.*to_numpy"):
+            elm().fit(rows, others)
+        with pytest.raises(InputError, match="index of sample_weight has other labels"):
+            elm().fit(rows, y.to_numpy()[ours], others)
+
+
+def test_a_lazy_table_filtered_in_two_ways_is_refused():
+    table = dd.from_pandas(TABLE, 2)
+    with pytest.raises(InputError, match="other labels"):
+        elm().fit(table[table.w != WEIGHTS[3]][[*"abc"]], table[table.w != WEIGHTS[9]].y)
 
 
 TABLE = pd.DataFrame(VALUES, columns=[*"abc"]).assign(y=TARGETS[:, 0], w=WEIGHTS)
@@ -180,14 +221,32 @@ def test_a_polars_query_in_no_fixed_order_runs_once(unorder, monkeypatch, tmp_pa
     with dask.config.set({"temporary-directory": tmp_path}):
         model = elm().fit(x, query.select("y"), query.select("w"))
         assert_is_the_table_s(model)
-        predicted = np.c_[dask.compute(*model.predict(x, return_std=True))]
-    expected = np.c_[model.predict(VALUES, return_std=True)]
-    np.testing.assert_allclose(sorted(predicted.tolist()), sorted(expected.tolist()))
+        model.predict_to(x, result := tmp_path / "out.parquet", ids=[*"abc"], std=True)
+    written = pd.read_parquet(result)
+    result.unlink()
+    expected = np.c_[model.predict(written, return_std=True)]
+    np.testing.assert_allclose(written[["prediction", "std"]], expected)
+    assert sorted(written.a) == sorted(TABLE.a)
+    for bare in model.predict, model.hidden, lambda rows: model.predict_to(rows, result):
+        with pytest.raises(InputError, match=r"would not line up.*collect"):
+            bare(x)
     gc.collect()
     assert not [*tmp_path.iterdir()]
     for y in TABLE.y, pl.from_pandas(TABLE).lazy().unique("b").select("y"):
         with pytest.raises(InputError, match="order"):
             elm().fit(x, y)
+
+
+def test_predictions_for_a_shuffled_dask_table_stay_with_their_rows(tmp_path):
+    merged = dd.from_pandas(TABLE, 3).merge(dd.from_pandas(KEYS, 2), on="key", broadcast=False)
+    model = elm().fit(TABLE[[*"abc"]], TABLE.y)
+    both = dask.compute(merged, model.predict(merged))
+    np.testing.assert_allclose(both[1], model.predict(both[0]))
+    with pytest.raises(InputError, match="would not line up"):
+        model.predict_to(merged, tmp_path / "out.parquet")
+    model.predict_to(merged, tmp_path / "out.parquet", ids=[*"abc"])
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    np.testing.assert_allclose(written.prediction, model.predict(written))
 
 
 def test_a_shuffled_dask_table_runs_once():

@@ -78,6 +78,16 @@ def test_a_row_of_totals_is_refused_until_an_option_settles_it(path, n_rows, lab
     assert len(rows(path, skip_footer=0)) == n_rows + 1
 
 
+def test_an_unlabelled_total_below_several_pieces(path, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 20_000)
+    values = np.random.default_rng(0).lognormal(size=(5000, 2)).round(2)
+    pd.DataFrame(values, columns=[*"ay"]).to_csv(path, index=False)
+    assert len(rows(path)) == 5000
+    pd.DataFrame([*values, values.sum(axis=0)], columns=[*"ay"]).to_csv(path, index=False)
+    with pytest.raises(InputError, match="seems to total"):
+        rows(path)
+
+
 def test_a_category_called_total_is_a_row(path):
     path.write_text("sex,y\n" + "Male,1\nFemale,2\nTotal,3\n" * 5)
     assert len(rows(path)) == 15
@@ -117,4 +127,13 @@ def test_what_duckdb_alone_would_misread(path, content, expected):
 def test_numbers_that_do_not_belong_together(path, cells):
     path.write_text(f"a\n{cells}\n", encoding="utf-8")
     with pytest.raises(InputError, match=r"mixes units|also '3 4'"):
+        rows(path)
+
+
+@pytest.mark.parametrize(("usual", "other"), [("5%", "0.07"), ("$5", "€7"), ("0.07", "5%")])
+def test_another_unit_far_down_the_file(path, usual, other):
+    path.write_text(content := "a\n" + f"{usual}\n" * 3000 + "0\nNA\n", encoding="utf-8")
+    assert len(rows(path)) == 3002
+    path.write_text(f"{content}{other}\n", encoding="utf-8")
+    with pytest.raises(InputError, match=f"'a' mixes units: {other}"):
         rows(path)

@@ -32,7 +32,8 @@ def test_every_parameter_and_result_is_described():
         lacking += [f"{name}({each})" for each in signature.parameters if each not in words]
         owner, _, member = name.partition(".")
         is_property = isinstance(getattr(getattr(daskelm, owner), member, None), property)
-        returns = not (is_property or inspect.isclass(thing) or signature.return_annotation is None)
+        gives_nothing = str(signature.return_annotation) == "None"
+        returns = not (is_property or inspect.isclass(thing) or gives_nothing)
         if not text or (returns and "\nReturns\n" not in text):
             lacking.append(name)
     assert not lacking

@@ -134,3 +134,19 @@ def test_a_warm_start_refuses_other_layers():
     model = MLPRegressor(8, warm_start=True).partial_fit(*regression())
     with pytest.raises(InputError, match="layers or activations have changed"):
         model.set_params(hidden_layer_sizes=(3, 3)).fit(*regression())
+
+
+def test_a_category_that_first_comes_in_later_rows_is_learned(store):
+    x, y = shop(2000)
+    MLPRegressor((16,), tol=0.5).fit(x[:1000], y[:1000], store=store)
+    is_new = np.arange(2000) % 3 == 0
+    x, y = x.assign(town=x.town.mask(is_new, "Lima")), y + 5 * y.std() * is_new
+    model = load(store, "r+")
+    before = model.predict(x)
+    model.set_params(learning_rate=0).partial_fit(x, y)
+    np.testing.assert_allclose(model.predict(x[:1000]), before[:1000], atol=1e-6)
+    model.set_params(learning_rate=0.02, warm_start=True, tol=0.1).fit(x[1000:], y[1000:])
+    model.save(store := store.with_name("copy"))
+    unseen = x[:1000][is_new[:1000]]
+    gain = load(store).predict(unseen) - load(store).predict(unseen.assign(town="Quito"))
+    assert gain.mean() > 0.5 * (y[is_new].mean() - y[~is_new].mean())

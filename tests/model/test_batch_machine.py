@@ -87,7 +87,8 @@ class Batches(RuleBasedStateMachine):
     def forget(self, seed):
         x, y = self.rows[name := self.pick(seed)]
         if len(y) > 30:
-            self.model.forget(x[:9], y[:9], batch=None if self.has_rows else name)
+            is_part = name.startswith("p")  # which brings no hashes unless it brings its rows
+            self.model.forget(x[:9], y[:9], batch=None if self.has_rows else name, trust=is_part)
             self.rows[name] = x[9:], y[9:]
 
     @rule(count=st.integers(1, 3))

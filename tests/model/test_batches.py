@@ -129,8 +129,9 @@ def test_forward_validation_judges_each_stretch_from_those_before(cv):
         return np.mean((ridge.predict(h[index == MONTH]) - Y[index == MONTH]) ** 2)
 
     if cv == "forward":
-        expected = [squares(model.alpha_, index) ** 0.5 for index in range(1, 6)]
-        np.testing.assert_allclose(model.batches_.error[1:], expected)
+        expected = [squares(0.5, index) ** 0.5 for index in range(1, 6)]
+        fixed = classic(cv=cv, alpha=0.5).fit(X, Y, batch=MONTH)
+        np.testing.assert_allclose(fixed.batches_.error[1:], expected)
     results = model.tune([16], [0.1, 10]).cv_results_
     expected = [np.mean([squares(alpha, index) for index in range(1, 6)]) for alpha in (0.1, 10)]
     np.testing.assert_allclose(results.mse[0], expected)
@@ -235,6 +236,18 @@ def test_a_part_without_rows_is_refused_if_it_would_give_one_away(store, n_rows)
         model.fit_part(x[:n_rows], y[:n_rows], store=store, keep="inputs").hidden().shape[0]
         == n_rows
     )
+
+
+def test_a_part_whose_weights_were_rounded_in_another_way_is_refused():
+    uneven = np.random.default_rng(0).uniform(0.5, 2, 200)
+    plain, banded = (
+        ELMRegressor(16, init="random", scaling=None, precision="int8").fit(X[:200], Y[:200], w)
+        for w in (None, uneven)
+    )
+    part = banded.fit_part(X[200:400], Y[200:400], uneven, batch="b")
+    with pytest.raises(InputError, match="rounding of sample weights"):
+        plain.merge([part])
+    assert banded.merge([part]).n_samples_seen_ == 400
 
 
 def test_forward_validation_does_not_look_ahead_through_the_default_nodes():

@@ -32,6 +32,7 @@ class Updates(RuleBasedStateMachine):
         self.x, self.y = classification(N_ROWS) if classes else regression(N_ROWS, n_targets=2)
         self.weight = 1 + np.arange(N_ROWS) % 3 * 0.5 if weighted else None
         self.chunk, self.learned, self.was_guided = chunk, np.arange(N_ROWS) < 300, False
+        self.needs_trust = self.was_loaded = False
         self.store = self.folder / "model.zarr" if keep else None
         self.has_rows, self.active, self.parked = (
             keep in ("inputs", "hidden"),
@@ -111,7 +112,7 @@ class Updates(RuleBasedStateMachine):
     @rule(seed=seeds)
     def forget(self, seed):
         rows = self.some(np.flatnonzero(self.learned), seed, spare=100)
-        self.model.forget(**self.rows(rows))
+        self.model.forget(**self.rows(rows), trust=self.needs_trust)
         self.learned[rows] = False
 
     @rule(seed=seeds)
@@ -119,16 +120,17 @@ class Updates(RuleBasedStateMachine):
         rows = self.some(np.flatnonzero(self.learned), seed)
         old = tuple(self.rows(rows).values())
         self.y[rows] = self.y[rows[::-1]]
-        self.model.correct(old, tuple(self.rows(rows).values()))
+        self.model.correct(old, tuple(self.rows(rows).values()), trust=self.needs_trust)
 
     @precondition(lambda self: self.store)
     @rule(mode=st.sampled_from(["r+", "r+", "r"]))
     def reload(self, mode):
-        self.model = load(self.store, mode)
+        self.model, self.was_loaded = load(self.store, mode), True
         self.store = self.store if mode == "r+" else None
 
     @rule(by_pickle=st.booleans())
     def detach(self, by_pickle):
+        self.needs_trust |= not by_pickle or (self.has_rows and self.was_loaded)
         self.n_stores, self.has_rows, self.store = self.n_stores + 1, False, None
         if by_pickle:
             self.model = pickle.loads(pickle.dumps(self.model))

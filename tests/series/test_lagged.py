@@ -186,6 +186,8 @@ def test_months_and_a_model_without_lags(daskelm):
     assert load("plain").n_samples_seen_ == 295
     assert "--lags" in daskelm("forecast plain t.csv -o other.csv", fails=True)
     assert "single rows" in daskelm("forget plain t.csv", fails=True)
+    dropped = "fit t.csv --target v --model n --estimator esn --lags 1 --time Month --drop Month"
+    assert "finds its gaps by 'Month'" in daskelm(dropped, fails=True)
     assert "--init" in daskelm("add-nodes plain 3 --init sobol", fails=True)
     assert "--time" in daskelm("fit t.csv --target v --model n --lags 2 --holdout 0.2", fails=True)
     assert "--by" in daskelm("fit t.csv --target v --model n --by u", fails=True)

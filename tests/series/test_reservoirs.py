@@ -14,6 +14,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score
 
 from daskelm import ESNRegressor, ReadingOptions, lagged, load
+from daskelm.data.containers import chunking
 from daskelm.errors import InputError
 
 N = 3000
@@ -182,14 +183,15 @@ def test_growth_and_scores(tmp_path):
 
 
 def test_tables_grids_and_a_column_of_series():
-    table = pd.DataFrame({"t": np.arange(N), "u": X[:, 0], "site": LABELS}, np.arange(N) * 2)
+    ages = pd.Series(LABELS).groupby(LABELS).cumcount().to_numpy()
+    table = pd.DataFrame({"t": ages, "u": X[:, 0], "site": LABELS}, np.arange(N) * 2)
     lazy, y = dd.from_pandas(table, 5), pd.Series(Y, table.index, name="y")
     reading = ReadingOptions(time="t", holdout=0.2)
     model = esn().fit(lazy, dd.from_pandas(y, 5), series="site", reading=reading)
     expected = clone(model).fit(table, y, series=LABELS, reading=reading).predict(table, LABELS)
     pd.testing.assert_series_equal(model.predict(lazy).compute(), pd.Series(expected), atol=1e-5)
     np.testing.assert_allclose(model.predict(table.assign(t=table.t + 10**6)), expected, atol=1e-5)
-    assert model.evaluate(table, y, held_out=True).attrs["rows"] == (LABELS[2400:] != "c").sum()
+    assert model.evaluate(table, y, held_out=True).attrs["rows"] == N // 5
     with pytest.raises(InputError, match="order of time"):
         model.predict(table[::-1])
     grid = xr.DataArray(X, {"time": np.arange(N)}, ["time", "feature"]).chunk(time=700)
@@ -247,3 +249,106 @@ def test_on_a_cluster(client, tmp_path):
     np.testing.assert_allclose(
         pd.read_parquet(tmp_path / "out.parquet").prediction, expected, 0, 1e-5
     )
+
+
+HOURS = pd.date_range("2024-03-01", periods=N, freq="h", tz="Europe/Oslo")
+IS_PRESENT = RANDOM.random(N) > 0.05
+IS_PRESENT[1000:1700], IS_PRESENT[[0, -1]] = False, True  # for longer than the reservoir remembers
+HELD = pd.DataFrame(X).where(pd.Series(IS_PRESENT), axis=0).ffill().to_numpy()
+GIVEN = {"scaling": ([3, -1], [2, 0.5]), "washout": 0}
+CALENDARS = {
+    "hours": HOURS,
+    "local days": pd.date_range("2001", periods=N, tz="Europe/London"),
+    "business days": pd.date_range("2001", periods=N, freq="B", tz="Asia/Tokyo"),
+    "months": pd.period_range("1700", periods=N, freq="M"),
+    "jitter": HOURS + pd.to_timedelta(RANDOM.uniform(-100, 100, N), "s"),
+    "durations": pd.to_timedelta(np.arange(N), "ms"),
+    "noleap": xr.date_range("1700", periods=N, freq="MS", calendar="noleap"),
+}
+
+
+def assert_bridges_the_gaps(model, predicted):
+    """Against a fit on every step, in which the missing ones repeat an input and weigh nothing."""
+    expected = esn(**GIVEN).fit(HELD, Y, sample_weight=IS_PRESENT)
+    assert model.n_samples_seen_ == IS_PRESENT.sum()
+    np.testing.assert_allclose(predicted, expected.predict(HELD)[IS_PRESENT], atol=1e-5)
+
+
+@pytest.mark.parametrize("times", CALENDARS.values(), ids=CALENDARS)
+def test_time_passes_in_the_gaps_of_an_index(times):
+    x = pd.DataFrame(X, times)[IS_PRESENT]
+    model = esn(**GIVEN).fit(x, Y[IS_PRESENT])
+    assert_bridges_the_gaps(model, model.predict(x))
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        lambda x: dd.from_pandas(x, 7),
+        lambda x: xr.DataArray(x.to_numpy(), {"time": x.index}, ["time", "input"]).chunk(time=90),
+    ],
+    ids=["dask", "xarray"],
+)
+def test_gaps_between_chunks_and_between_calls(container, tmp_path):
+    x, y = pd.DataFrame(X, HOURS)[IS_PRESENT], Y[IS_PRESENT]
+    seam = IS_PRESENT[:1000].sum()
+    esn(20, **GIVEN).fit(container(x[:seam]), y[:seam], store=tmp_path / "model")
+    model = load(tmp_path / "model", mode="r+").partial_fit(container(x[seam:]), y[seam:])
+    assert_bridges_the_gaps(model.add_nodes(20), model.predict(container(x)).compute())
+
+
+def test_gaps_in_a_column_of_times_are_each_series_own():
+    whole = pd.DataFrame({"time": HOURS, "u": X[:, 0], "site": "whole"})
+    gapped = whole.assign(site="gapped")[IS_PRESENT]
+    table = pd.concat([whole, gapped]).sort_values("time", ignore_index=True)
+    model = esn().fit(table, table.u, series="site", reading=ReadingOptions(time="time"))
+    expected = model.predict(whole.assign(u=HELD[:, 0], site="gapped"))[IS_PRESENT]
+    np.testing.assert_allclose(model.predict(table)[table.site == "gapped"], expected, atol=1e-5)
+
+
+def test_generation_goes_on_from_a_history_with_a_gap():
+    wave = pd.Series(np.sin(np.arange(N) / 5), HOURS, name="level")
+    model = esn().fit(wave.to_frame()[:-1], wave.shift(-1)[:-1])
+    gapped = wave.drop(HOURS[-5:-1])
+    expected = model.generate(gapped.reindex(HOURS).ffill().to_numpy(), 3)
+    np.testing.assert_allclose(model.generate(gapped, 3), expected, atol=1e-6)
+
+
+def test_times_that_have_no_place_among_the_steps_are_refused():
+    model = esn().fit(pd.DataFrame(X, HOURS), Y)
+    events = HOURS[0] + pd.to_timedelta(RANDOM.exponential(size=N).cumsum(), "h")
+    for call, message in [
+        (lambda: esn().fit(pd.DataFrame(X, events), Y), "not evenly spaced"),
+        (lambda: esn().fit(pd.DataFrame(X, HOURS[::-1]), Y), "order of time"),
+        (lambda: model.partial_fit(pd.DataFrame(X, HOURS), Y), "order of time"),
+        (lambda: model.predict(pd.DataFrame(X, CALENDARS["durations"])), "its step is 3600"),
+        (lambda: model.predict(pd.DataFrame(X, CALENDARS["months"])), "steps are missing"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+def test_long_ids_are_different_series():
+    ids = 2**62 + (LABELS == "a")
+    assert_is_ridge(esn().fit(X, Y, series=ids), labels=ids)
+
+
+def test_each_cell_of_a_grid_keeps_its_own_past_in_blocks_of_any_size(monkeypatch):
+    monkeypatch.setattr(chunking, "PART_BYTES", 1500)
+    coords = {"time": HOURS[:30].delete([7, 8]), "cell": range(6), "input": [0, 1]}
+    x = xr.DataArray(X[: 28 * 6].reshape(28, 6, 2), coords).chunk(time=5, cell=2)
+    model = esn(washout=0).fit(x, x.sum("input"), series=x.cell)
+    expected = model.hidden(x.sel(cell=[4]), series=x.cell[4:5])
+    np.testing.assert_allclose(model.hidden(x, series=x.cell).sel(cell=[4]), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("container", [lambda x: x, lambda x: dd.from_pandas(x, chunksize=50)])
+def test_predictions_go_on_from_the_training_rows_if_their_times_do(container):
+    x = pd.DataFrame({"u": X[:, 0], "site": ["a", "b"] * (N // 2)}, HOURS[: N // 2].repeat(2))
+    model = esn().fit(x[:2000], Y[:2000], series="site")
+    np.testing.assert_allclose(
+        model.predict(container(x[2000:])), model.predict(x)[2000:], atol=1e-5
+    )
+    for unrelated in x[500:900], x[2600:]:
+        from_rest = model.predict(unrelated.reset_index(drop=True))
+        np.testing.assert_allclose(model.predict(container(unrelated)), from_rest, atol=1e-5)

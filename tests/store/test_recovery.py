@@ -183,3 +183,20 @@ def test_on_macos_the_drive_is_flushed_before_and_after_the_commit(store, monkey
     monkeypatch.setattr(sys, "platform", "darwin")
     model.set_alpha(1.0)
     assert events == ["flush", "link", "flush"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fcntl")
+@pytest.mark.parametrize(("code", "alpha"), [(errno.EIO, 2.0), (errno.ENOTSUP, 1.0)])
+def test_on_macos_only_a_drive_that_fails_stops_the_commit(code, alpha, store, monkeypatch):
+    import fcntl
+
+    def fail(*_):
+        raise OSError(code, os.strerror(code))
+
+    model = ELMRegressor(10, alpha=2.0).fit(X, Y, store=store)
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", "flush", raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", fail)
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with suppress(OSError):
+        model.set_alpha(1.0)
+    assert load(store).alpha_ == alpha

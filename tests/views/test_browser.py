@@ -172,8 +172,9 @@ def test_prune_takes_a_size_that_reaches_into_the_reserve(lab):
 
 
 def test_a_classifier_s_dashboard_fits_600_pixels_in_the_dark_theme(lab):
-    fit = "ELMClassifier(64).fit(X, y > np.quantile(y, 0.7), batch=np.arange(6000) // 1000)"
-    board = Board(lab, f"m = {fit}")
+    # Batches that have chosen guided nodes get no error to plot.
+    fit = "fit(X, y > np.quantile(y, 0.7), batch=np.arange(6000) // 1000)"
+    board = Board(lab, f"m = ELMClassifier(64, init='random').{fit}")
     lab.page.set_viewport_size({"width": 600, "height": 1800})
     lab.set_theme("Dark")
     accuracy, baseline = board.score("accuracy")

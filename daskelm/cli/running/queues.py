@@ -15,6 +15,7 @@ import dask
 from distributed import Security, Status
 
 from daskelm.data.temporary import temporary_folder
+from daskelm.engine.tls import ignore_stale_tls_errors
 from daskelm.errors import ClusterError, InputError, require_extra
 
 _PRIVATE = "127.0.0.1:0"
@@ -73,6 +74,7 @@ class Queue:
         ).resolve()
         with temporary_folder(parent, prefix=".daskelm-") as keys:
             security = _security_in(keys)
+            ignore_stale_tls_errors()
             arguments = ["--dashboard-address", _PRIVATE]
             for option, path in security.get_tls_config_for_role("worker").items():
                 if option != "ciphers":  # dask-jobqueue would pass these too, but unquoted
@@ -110,7 +112,7 @@ class Queue:
         command = shlex.split(_SYSTEMS[self.name].listing.format(user=getpass.getuser()))
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=True)
-        except (OSError, subprocess.SubprocessError):
+        except OSError, subprocess.SubprocessError:
             return None
         return {*re.findall(r"^\s*(\d+)", done.stdout, re.MULTILINE)}
 

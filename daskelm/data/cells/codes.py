@@ -9,14 +9,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, time
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
 
 from daskelm.linalg.arrays import Floats, HostArray
 
-KnownCodes: TypeAlias = Mapping[int, Floats]  # by the position of the column
+type KnownCodes = Mapping[int, Floats]  # by the position of the column
 _HASH_BITS = 52  # which float64 holds exactly
 _MOST_RESPELLED = 1024  # in a chunk; a model knows only the commonest categories
 _TRUTHS = {"0": ("False", "false", "FALSE"), "1": ("True", "true", "TRUE")}

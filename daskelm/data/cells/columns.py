@@ -1,7 +1,8 @@
 """A table's columns: their names and kinds, and their cells as numbers."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypedDict
 
 import numpy as np
@@ -14,6 +15,7 @@ from daskelm.linalg.arrays import Floats, HostArray
 
 MAX_COLUMNS = 1_000_000
 _FEW_CATEGORIES = 2048
+_LAG = re.compile(r"_lag\d+$")
 _NUMBER_CONTENTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "timedelta"}
 
 
@@ -41,9 +43,11 @@ class Columns:
     labels: tuple[str, ...] | None = None  # of a table whose columns are not named with text
     longitudes: tuple[int, ...] = ()  # the positions of numbers that are periodic, in degrees
     masked: tuple[int, ...] = ()  # those of a map's cells that had no value in the first fit
+    # Each column's, if an xarray object stated any. Two spellings can mean the same.
+    units: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
-    def labelled(cls, labels: Sequence[Any]) -> "Columns":
+    def labelled(cls, labels: Sequence[Any]) -> Columns:
         names = text_names(labels)
         return cls(len(labels), names, labels=None if names else label_texts(labels))
 
@@ -56,7 +60,7 @@ class Columns:
         if self.names and len(set(self.names)) < len(self.names):
             raise InputError("X has two columns with the same name. Rename or drop one.")
 
-    def positions_in(self, given: "Columns", model: str) -> list[int] | None:
+    def positions_in(self, given: Columns, model: str) -> list[int] | None:
         """Where these columns stand among those given, or None if they are just the same."""
         own, theirs = self.names or self.labels, given.names or given.labels
         if own and theirs and own != theirs and not _go_by_position(own, theirs):
@@ -97,7 +101,12 @@ class Columns:
         kinds: Sequence[Kind] = self.kinds or ["number"] * self.count
         return [special.get(place, kind) for place, kind in enumerate(kinds)]
 
-    def named_as(self, given: "Columns") -> "Columns":
+    @property
+    def has_lags(self) -> bool:
+        """By the names that `lagged` gives, which outlast slicing, computing and files."""
+        return any(_LAG.search(name) for name in self.names or () if "_lag" in name)
+
+    def named_as(self, given: Columns) -> Columns:
         """These columns, with the given names where they have none, for messages."""
         return self if self.names else replace(self, names=given.names)
 
@@ -247,11 +256,13 @@ def as_given(values: Any, texts: HostArray) -> HostArray:
 def _require_not_numbers(texts: HostArray, label: str) -> None:
     import pandas as pd
 
+    if len(texts) < 5:
+        return
     some = pd.Series(texts[:1000], dtype=object).str.replace(",", ".")
     numbers = pd.to_numeric(some, errors="coerce")
     odd = texts[:1000][numbers.isna().to_numpy()]
     is_suspect = len(odd) or (numbers % 1 > 0).any()  # codes such as "01234" are categories
-    if len(some) >= 5 and len(odd) <= len(some) / 5 and is_suspect:
+    if len(odd) <= len(some) / 5 and is_suspect:
         raise InputError(
             f"Column {label} holds numbers as text{f', and also {odd[0]!r}' if len(odd) else ''}. "
             'Convert it with pandas.to_numeric(errors="coerce"), or mark it as categories with '

@@ -15,7 +15,7 @@ class Marks:
     categories: tuple[float, ...]  # what each mark becomes in a column of categories
 
     @classmethod
-    def of(cls, texts: tuple[str, ...], numbers: tuple[float, ...]) -> "Marks":
+    def of(cls, texts: tuple[str, ...], numbers: tuple[float, ...]) -> Marks:
         categories = as_numbers(np.array([*texts, *numbers], object), "category", "of marks")
         return cls(texts, numbers, tuple(categories.tolist()))
 

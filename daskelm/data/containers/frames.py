@@ -17,20 +17,29 @@ from daskelm.data.cells.columns import (
     require_no_vectors,
     side_by_side,
 )
-from daskelm.data.containers.matrix import Check, Features, Labels, require_columns
+from daskelm.data.containers.matrix import (
+    Check,
+    Features,
+    Labels,
+    holds_times,
+    require_columns,
+    seconds_of,
+)
 from daskelm.data.containers.pairing import (
     in_one_order,
     require_same_shuffles,
+    share_partitions,
     shuffles_behind,
     unfixed_order,
 )
-from daskelm.data.containers.queries import as_dask_frames, as_pandas
+from daskelm.data.containers.queries import as_dask_frames, as_pandas, require_fixed_order
 from daskelm.data.containers.recognition import (
     Container,
     as_container,
     is_dask_frame,
     is_query,
 )
+from daskelm.data.long_integers import checked_column
 from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import HostArray
 
@@ -62,7 +71,7 @@ class Predictions(pd.Series):  # type: ignore[misc]
     """A Series that scikit-learn's stacking and target transformers can take for an array."""
 
     @property
-    def _constructor(self) -> type["Predictions"]:
+    def _constructor(self) -> type[Predictions]:
         return Predictions
 
     def reshape(self, *shape: Any) -> HostArray:
@@ -88,7 +97,7 @@ class _LazyMatrix:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.frame.shape)
 
-    def __getitem__(self, rows: slice) -> "_LazyMatrix":
+    def __getitem__(self, rows: slice) -> _LazyMatrix:
         return replace(self, frame=self.frame.iloc[rows])
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> HostArray:
@@ -101,6 +110,10 @@ class _InMemory(Features):
 
     def paired(self, others: dict[str, Any]) -> dict[str, Any]:
         return _paired(self.array.frame, others) if self.is_pandas else super().paired(others)
+
+    def times(self) -> Any:
+        index = self.array.frame.index
+        return seconds_of(index) if holds_times(index) else None
 
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
         result = apply(self.array)
@@ -119,6 +132,9 @@ class _Query(Features):
     def frame(self) -> Any:
         return as_dask_frames({"x": self.query})["x"]
 
+    def require_fixed_order(self) -> None:
+        require_fixed_order(self.query)
+
     def beside(self, others: dict[str, Any]) -> dict[str, Container]:
         frames = as_dask_frames({"x": self.query, **others})
         return _as_arrays(frames, self.convert, [f for f, v in others.items() if is_query(v)])
@@ -133,6 +149,13 @@ class LazyFrameFeatures(Features):
 
     def paired(self, others: dict[str, Any]) -> dict[str, Any]:
         return _paired(self.frame, others)
+
+    def times(self) -> Any:
+        if not holds_times(self.frame._meta.index):
+            return None
+        return self.frame.map_partitions(
+            _seconds_of_index, meta=_seconds_of_index(self.frame._meta)
+        )
 
     def beside(self, others: dict[str, Any]) -> dict[str, Container]:
         joint = [
@@ -171,8 +194,9 @@ def _as_arrays(
     import dask.dataframe as dd
 
     frames = {field: fields[field] for field in ["x", *joint]}
+    unpaired = [field for field in frames if share_partitions(frames["x"], frames[field])]
     bundles = dd.map_partitions(
-        partial(_bundle, convert, [*frames]),
+        partial(_bundle, convert, [*frames], unpaired),
         *frames.values(),
         meta=np.empty(0, object),
         enforce_metadata=False,
@@ -195,9 +219,11 @@ def _as_arrays(
 
 
 def _bundle(
-    convert: Callable[[Any], HostArray], fields: list[str], *partitions: Any
+    convert: Callable[[Any], HostArray], fields: list[str], unpaired: list[str], *partitions: Any
 ) -> tuple[HostArray, ...]:
-    x, *others = in_one_order(dict(zip(fields, partitions, strict=True))).values()
+    """The indexes of the `unpaired` fields have not been compared as wholes."""
+    given = dict(zip(fields, partitions, strict=True))
+    x, *others = (given | in_one_order({field: given[field] for field in unpaired})).values()
     return convert(x), *map(as_container, others)
 
 
@@ -244,9 +270,14 @@ def _matrix(frame: pd.DataFrame, columns: Columns, known: KnownCodes, fitting: b
     kinds: Sequence[Kind] = columns.kinds or ["number"] * columns.count
     if {*kinds} == {"number"} and all(dtype in ("float32", "float64") for dtype in {*frame.dtypes}):
         return np.ascontiguousarray(frame.to_numpy())
-    return side_by_side(
-        [
-            as_numbers(values, kind, columns.label(place), fitting=fitting, known=known.get(place))
-            for place, ((_, values), kind) in enumerate(zip(frame.items(), kinds, strict=True))
-        ]
-    )
+    converted = []
+    for place, ((_, values), kind) in enumerate(zip(frame.items(), kinds, strict=True)):
+        label = columns.label(place)
+        numbers = as_numbers(values, kind, label, fitting=fitting, known=known.get(place))
+        is_new = fitting and kind == "number"
+        converted.append(checked_column(values, numbers, label) if is_new else numbers)
+    return side_by_side(converted)
+
+
+def _seconds_of_index(frame: pd.DataFrame) -> pd.Series:
+    return pd.Series(seconds_of(frame.index), frame.index)

@@ -11,7 +11,14 @@ import xarray as xr
 
 from daskelm.data.cells.codes import KnownCodes
 from daskelm.data.cells.columns import Columns, as_numbers, side_by_side
-from daskelm.data.containers.matrix import Check, Features, Labels
+from daskelm.data.containers.matrix import (
+    Check,
+    Features,
+    Labels,
+    first_check_for,
+    holds_times,
+    seconds_of,
+)
 from daskelm.data.containers.pairing import argument_name, in_one_order
 from daskelm.data.containers.recognition import Container, as_container
 from daskelm.data.grids import axes
@@ -21,6 +28,7 @@ from daskelm.data.grids.decoding import masked
 from daskelm.data.grids.derived import in_standard_calendar
 from daskelm.data.grids.flattening import Blocks, View, as_rows
 from daskelm.data.grids.target_arrays import on_field
+from daskelm.data.long_integers import checked_column
 from daskelm.errors import InputError
 from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import Floats, HostArray
@@ -42,6 +50,7 @@ def grid_features(
             kind=columns.kinds[places[i]] if columns.kinds and i in places else "number",
             known=None if view.inner_dims else categories.get(places.get(i, -1)),
             has_one_calendar=follows_cf,
+            is_first=expected is None,
         )
         for i, (name, view) in enumerate(found.views.items())
     ]
@@ -56,9 +65,10 @@ def grid_features(
     # Land has a latitude and a time too, so coordinates do not make a cell one to predict.
     is_data = np.array([name is None or name in data.data_vars for name in found.views])
     one_of = tuple(np.flatnonzero(is_data[found.owners]).tolist()) if follows_cf else None
-    check = Check(columns, "mask" if data.attrs.get(GAPS, True) else "refuse", one_of=one_of)
-    blocks = Blocks.of(grid.sizes, grid.views)
-    return _GridFeatures(grid.matrix(blocks), check, grid, blocks)
+    matrix = grid.matrix(blocks := Blocks.of(grid.sizes, grid.views))
+    kind = Check if expected else first_check_for(matrix.dtype)
+    check = kind(columns, "mask" if data.attrs.get(GAPS, True) else "refuse", one_of=one_of)
+    return _GridFeatures(matrix, check, grid, blocks)
 
 
 @dataclass(frozen=True)
@@ -69,11 +79,14 @@ class _Reading:
     kind: Kind
     known: Floats | None  # the codes of its categories
     has_one_calendar: bool
+    is_first: bool  # these are the rows of a first fit
 
     def __call__(self, piece: HostArray) -> HostArray:
         if self.kind == "date" and self.has_one_calendar:
             piece = in_standard_calendar(piece)
         numbers = as_numbers(piece.reshape(-1), self.kind, self.label, known=self.known)
+        if self.is_first and self.kind == "number":
+            checked_column(piece.reshape(-1), numbers, self.label)
         return numbers.reshape(piece.shape)
 
 
@@ -138,15 +151,34 @@ class _GridFeatures(Features):
     def paired(self, others: dict[str, Any]) -> dict[str, Any]:
         return {role: self.grid.labelled(data, role) for role, data in others.items()}
 
+    def times(self) -> Any:
+        for dim, index in self.grid.coords.indexes.items():
+            is_time = holds_times(index) or (dim == "time" and index.dtype.kind in "iuf")
+            if is_time and dim in self.grid.sizes:
+                return xr.DataArray(seconds_of(index), {dim: index})
+        return None
+
     def beside(self, others: dict[str, Any]) -> dict[str, Container]:
-        arrays = dict(others)
-        views = {
+        views = [*self.grid.views, *self._views(others).values()]
+        return self._flattened(others, Blocks.of(self.grid.sizes, views))
+
+    def beside_results(self, others: dict[str, Any], labels: Labels) -> dict[str, Container]:
+        return self._flattened(others, self._blocks_for(labels))
+
+    def _views(self, others: dict[str, Any]) -> dict[str, View]:
+        return {
             role: self.grid.view(data, argument_name(role))
-            for role, data in arrays.items()
+            for role, data in others.items()
             if isinstance(data, xr.DataArray)
         }
-        blocks = Blocks.of(self.grid.sizes, [*self.grid.views, *views.values()])
-        for role, view in views.items():
+
+    def _blocks_for(self, labels: Labels) -> Blocks:
+        n_results = 1 if labels.entries is None else len(labels.entries)
+        return Blocks.of(self.grid.sizes, self.grid.views, 8 * n_results)
+
+    def _flattened(self, others: dict[str, Any], blocks: Blocks) -> dict[str, Container]:
+        arrays = dict(others)
+        for role, view in self._views(others).items():
             width = (view.width,) if view.inner_dims else ()
             convert, stored = partial(as_rows, width=width), blocks.stored(view)
             if role in ("y", "weight") and stored is None and BARE not in view.variable.attrs:
@@ -156,8 +188,7 @@ class _GridFeatures(Features):
         return {"x": self._matrix(blocks)} | arrays
 
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
-        grid, n_results = self.grid, 1 if labels.entries is None else len(labels.entries)
-        blocks = Blocks.of(grid.sizes, grid.views, 8 * n_results)
+        grid, blocks = self.grid, self._blocks_for(labels)
         values = blocks.unflattened(apply(self._matrix(blocks)))
         coords, dims = grid.coords, [*grid.sizes]
         if labels.field:

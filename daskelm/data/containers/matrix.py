@@ -2,22 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
-from daskelm.data.cells.columns import Columns
+from daskelm.data.cells.columns import Columns, as_numbers
 from daskelm.data.cells.marks import Marks
 from daskelm.data.containers.pairing import in_one_order
 from daskelm.data.containers.recognition import Container, as_container
 from daskelm.data.grids.field import Field
+from daskelm.data.long_integers import are_long, checked_column, may_be_long
 from daskelm.data.rows import checked_numbers
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray, Mask
 from daskelm.linalg.sparse import SparseRows
 
 # What NaN in X means: an error, a cell to fill in, or a row to leave out.
-Gaps: TypeAlias = Literal["refuse", "fill", "mask"]
+type Gaps = Literal["refuse", "fill", "mask"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,22 @@ class Check:
 
 
 @dataclass(frozen=True)
+class _WholeNumberCheck(Check):
+    """For the first fit of an array that may hold ids."""
+
+    def __call__(self, x: Any) -> tuple[HostArray, Mask | None]:
+        numbers, usable = super().__call__(x)
+        if isinstance(numbers, np.ndarray) and are_long(numbers):
+            for place, column in enumerate(numbers.T):
+                checked_column(np.asarray(x)[:, place], column, self.columns.label(place))
+        return numbers, usable
+
+
+def first_check_for(dtype: Any) -> type[Check]:
+    return _WholeNumberCheck if may_be_long(dtype) else Check
+
+
+@dataclass(frozen=True)
 class Features:
     array: Container  # (row, column)
     check: Check
@@ -72,9 +89,20 @@ class Features:
         """X, under "x", and y, weights or folds as arrays along the same rows."""
         return {"x": self.array} | {field: as_container(data) for field, data in others.items()}
 
+    def beside_results(self, others: dict[str, Any], labels: Labels) -> dict[str, Container]:
+        """The same, in the order in which `mapped` takes the rows for such results."""
+        return self.beside(others)
+
     def fingerprint(self, others: dict[str, Any]) -> str | None:
         """Text that changes whenever these rows do, where that is known without reading them."""
         return None
+
+    def times(self) -> Any:
+        """Each row's, in seconds, if an index or a coordinate has them. Else None."""
+        return None
+
+    def require_fixed_order(self) -> None:
+        """Raises if the user could not tell which row a result belongs to."""
 
     def mapped(self, apply: Callable[[Container], Any], labels: Labels) -> Any:
         """apply(the matrix), with X's labels."""
@@ -95,11 +123,24 @@ def array_features(data: Any, expected: Columns | None, model: str) -> Features:
         expected.positions_in(columns, model)
         if expected.kinds and ({*expected.kinds} != {"number"} or isinstance(array, SparseRows)):
             raise InputError("The model was fitted on a table. Pass a DataFrame with its columns.")
-        columns = replace(columns, longitudes=expected.longitudes)
-    return Features(array, Check(columns))
+        if expected.longitudes:
+            columns = replace(columns, longitudes=expected.longitudes)
+        return Features(array, Check(columns))
+    return Features(array, first_check_for(array.dtype)(columns))
 
 
 def require_columns(columns: Columns, shape: Any) -> Columns:
     if not columns.count:
         raise InputError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     return columns
+
+
+def holds_times(index: Any) -> bool:
+    """Of pandas or xarray, which has its own for the calendars of climate models."""
+    return index.dtype.kind in "mM" or type(index).__name__ in ("PeriodIndex", "CFTimeIndex")
+
+
+def seconds_of(index: Any) -> HostArray:
+    """Numbers stay as they are."""
+    is_date = holds_times(index) and index.dtype.kind != "m"
+    return as_numbers(index, "date" if is_date else "number", "of times").astype(np.float64)

@@ -56,6 +56,16 @@ def as_dask_frames(fields: Mapping[str, Any]) -> dict[str, Any]:
     return {**fields, **frames}
 
 
+def require_fixed_order(query: Any) -> None:
+    """For results that have only their position to say which row each belongs to."""
+    if _count_unordered(query):
+        raise InputError(
+            "A join, sort or grouping leaves the order of this Polars query's rows open, so "
+            "results for it would not line up with another run of it. Pass X.collect(), write it "
+            "to a file with sink_parquet first, or use predict_to with ids= naming a column of X."
+        )
+
+
 @dataclass(frozen=True)
 class _Slices:
     query: Any

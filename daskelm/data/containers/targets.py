@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from daskelm.data.cells.columns import label_texts, positional_labels, text_names
+from daskelm.data.cells.marks import Marks
 from daskelm.data.containers.recognition import Container, is_instance, is_query
 from daskelm.data.grids.field import Field
 from daskelm.errors import InputError
@@ -22,10 +23,12 @@ def as_targets(
         from daskelm.data.grids.target_arrays import as_target
 
         y = as_target(y)
-    if field and not field.lists_variables and is_instance(y, "xarray", "DataArray"):
-        from daskelm.data.grids.target_arrays import in_order_of
+    if field and is_instance(y, "xarray", "DataArray"):
+        from daskelm.data.grids.target_arrays import in_order_of, require_units_of
 
-        return in_order_of(field, y, sample_dims)
+        require_units_of(field, y)
+        if not field.lists_variables:
+            return in_order_of(field, y, sample_dims)
     given = target_columns(y, sample_dims)
     if known is None or not _labels(y, sample_dims):
         return y
@@ -39,13 +42,15 @@ def as_targets(
     return y.select([given[position] for position in positions])
 
 
-def target_field(y: Any, sample_dims: Sequence[str], rows: Container) -> Field | None:
+def target_field(
+    y: Any, sample_dims: Sequence[str], rows: Container, marks: Marks | None
+) -> Field | None:
     """Of a DataArray, whose values `rows` holds."""
     if not is_instance(y, "xarray", "DataArray"):
         return None
     from daskelm.data.grids.target_arrays import field_of
 
-    return field_of(y, sample_dims, rows)
+    return field_of(y, sample_dims, rows, marks)
 
 
 def target_name(y: Any) -> str | None:

@@ -3,16 +3,17 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import combinations
-from typing import Any, TypeAlias
+from typing import Any
 
 import xarray as xr
 
 from daskelm.data.grids import axes
 from daskelm.data.grids.conventions import attribute, grid_variables, is_time, with_bounds
 from daskelm.data.grids.flattening import chunked
+from daskelm.data.grids.units import conflict, is_stated, units_of
 from daskelm.errors import InputError
 
-Pieces: TypeAlias = Mapping[str, xr.Dataset]  # by the name of the file
+type Pieces = Mapping[str, xr.Dataset]  # by the name of the file
 
 
 class Archive:
@@ -33,7 +34,7 @@ class Archive:
         return next(data for data in self._files.values() if name in data.variables)
 
     def joined(
-        self, names: Sequence[str], decode: Callable[[xr.Variable], xr.Variable]
+        self, names: Sequence[str], decode: Callable[[xr.Variable[Any, Any]], xr.Variable[Any, Any]]
     ) -> list[xr.Dataset]:
         """A dataset for each set of files that the variables lie in, with all its coordinates."""
         groups = defaultdict(list)
@@ -64,7 +65,9 @@ def merged(datasets: Sequence[xr.Dataset]) -> xr.Dataset:
 
 
 def _piece(
-    data: xr.Dataset, names: Sequence[str], decode: Callable[[xr.Variable], xr.Variable]
+    data: xr.Dataset,
+    names: Sequence[str],
+    decode: Callable[[xr.Variable[Any, Any]], xr.Variable[Any, Any]],
 ) -> xr.Dataset:
     """Decoded now, since each file has its own packing and its own fill."""
     piece = with_bounds(data.drop_vars(data.data_vars), data).drop_vars(names, errors="ignore")
@@ -74,8 +77,7 @@ def _piece(
 def _combined(pieces: Pieces) -> xr.Dataset:
     if len(pieces) == 1:
         return next(iter(pieces.values()))
-    _require_same_units(pieces)
-    pieces = _with_steps(_on_common_coordinates(pieces))
+    pieces = _with_steps(_on_common_coordinates(_in_same_units(pieces)))
     datasets = [*pieces.values()]
     first = datasets[0]
     varying = [
@@ -110,27 +112,32 @@ def _combined(pieces: Pieces) -> xr.Dataset:
     return result
 
 
-def _require_same_units(pieces: Pieces) -> None:
-    (first_file, first), *others = pieces.items()
-    for file, data in others:
-        for name in {*first.variables} & {*data.variables}:
-            ours, theirs = (_units(d.variables[name]) for d in (first, data))
-            if ours and theirs and ours != theirs:
+def _in_same_units(pieces: Pieces) -> Pieces:
+    """In one spelling too, since joining drops an attribute on which the files differ."""
+    pieces = {file: data.copy() for file, data in pieces.items()}
+    stated: dict[Hashable, tuple[str, str]] = {}
+    for file, data in pieces.items():
+        for name, variable in data.variables.items():
+            if not is_stated(theirs := _units(variable)):
+                continue
+            first_file, ours = stated.setdefault(name, (file, theirs))
+            if conflict(ours, theirs):
                 raise InputError(
                     f"{name!r} is in {ours!r} in {first_file}, but in {theirs!r} in {file}. "
                     "Convert one, or choose the files with a pattern."
                 )
+            if ours != theirs:
+                variable.attrs["units"] = ours
+    return pieces
 
 
-def _units(variable: xr.Variable) -> str:
+def _units(variable: xr.Variable[Any, Any]) -> str:
     """Of a date, which is decoded, only the calendar is left to differ."""
     if variable.dtype.kind == "O" and attribute(variable, "calendar") and variable.size:
         return f"the {variable.values.flat[0].calendar} calendar".replace(
             "proleptic_gregorian", "standard"
         )
-    return (
-        "the standard calendar" if variable.dtype.kind == "M" else variable.attrs.get("units", "")
-    )
+    return "the standard calendar" if variable.dtype.kind == "M" else units_of(variable)
 
 
 def _on_common_coordinates(pieces: Pieces) -> Pieces:

@@ -14,6 +14,7 @@ from daskelm.data.grids.conventions import BARE, grid_variables, is_longitude
 from daskelm.data.grids.decoding import masked
 from daskelm.data.grids.derived import is_time_part, time_part
 from daskelm.data.grids.flattening import View
+from daskelm.data.grids.units import require_fitted_units, units_of
 from daskelm.errors import InputError
 from daskelm.features.encoders.encoder import Kind
 from daskelm.linalg.arrays import Integers
@@ -59,7 +60,16 @@ class Arrangement:
             return cls(views, None, owners, _first_columns(given, data, variables, owners))
         positions = expected.positions_in(given, model)
         columns = replace(expected.named_as(given), sample_dims=given.sample_dims)
-        return cls(views, positions, owners if positions is None else owners[positions], columns)
+        owners = owners if positions is None else owners[positions]
+        _require_units(expected, [*variables.values()], owners)
+        return cls(views, positions, owners, columns)
+
+
+def _require_units(expected: Columns, arrays: Sequence[Any], owners: Integers) -> None:
+    for owner, fitted in dict.fromkeys(zip(owners.tolist(), expected.units, strict=False)):
+        array = arrays[owner]
+        label = "X" if array.name is None else f"X's {array.name!r}"
+        require_fitted_units(label, units_of(array), fitted)
 
 
 def _first_columns(
@@ -70,12 +80,14 @@ def _first_columns(
     kinds = [_kind(variable, name in codes) for name, variable in variables.items()]
     is_periodic = np.array([not is_bare and is_longitude(v) for v in variables.values()])
     is_periodic &= np.array(kinds) == "number"
+    units = [units_of(variable) for variable in variables.values()]
     return replace(
         given,
         kinds=None if is_bare and {*kinds} == {"number"} else tuple(kinds[i] for i in owners),
         feature_axes=axes.axes_of(data, {dim: data.sizes[dim] for dim in given.feature_dims}),
         follows_cf=not is_bare,
         longitudes=tuple(np.flatnonzero(is_periodic[owners]).tolist()),
+        units=tuple(units[i] for i in owners) if any(units) else (),
     )
 
 

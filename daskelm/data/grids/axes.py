@@ -1,7 +1,7 @@
 """Match the dimensions of two arrays by their coordinates."""
 
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from daskelm.data.grids.conventions import is_horizontal, is_longitude, is_time
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import Integers
 
-Selection: TypeAlias = dict[Hashable, slice | Integers]  # for `isel`; empty if all is in order
+type Selection = dict[Hashable, slice | Integers]  # for `isel`; empty if all is in order
 
 
 def axes_of(data: Any, sizes: Mapping[str, int]) -> tuple[Axis, ...]:
@@ -99,7 +99,8 @@ def positions(known: pd.Index, given: pd.Index, *, periodic: bool = False) -> In
     first = np.searchsorted(values, wanted - tolerance, sorter=order)
     n_matches = np.searchsorted(values, wanted + tolerance, "right", sorter=order) - first
     is_single = (n_matches == 1) & ~pd.Index(first).duplicated()
-    return np.where(is_single, order[first.clip(max=len(order) - 1)], -1)
+    positions: Integers = np.where(is_single, order[first.clip(max=len(order) - 1)], -1)
+    return positions
 
 
 def sample_dims_of(y: Any, shared: Collection[Hashable]) -> list[Hashable]:

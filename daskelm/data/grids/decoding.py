@@ -33,7 +33,7 @@ def decoded(open_dataset: Callable[..., xr.Dataset]) -> xr.Dataset:
     return open_dataset(decode_timedelta=False, decode_times=times)
 
 
-def masked(variable: xr.Variable, marks: Sequence[float] = ()) -> xr.Variable:
+def masked(variable: xr.Variable[Any, Any], marks: Sequence[float] = ()) -> xr.Variable[Any, Any]:
     """With NaN for the default fill, for values outside the valid range and for `marks`."""
     if variable.dtype.kind not in "iuf" or (_MASKED in variable.encoding and not marks):
         return variable
@@ -63,7 +63,7 @@ class _Mask:
     marks: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, variable: xr.Variable) -> "_Mask":
+    def of(cls, variable: xr.Variable[Any, Any]) -> _Mask:
         attrs, encoding = variable.attrs, variable.encoding
         # Arithmetic keeps attributes but drops the encoding: kelvins may have become degrees.
         if "dtype" not in encoding:
@@ -111,7 +111,7 @@ def _is_signed(value: Any) -> bool:
     return isinstance(value, np.signedinteger)
 
 
-def _has_dates(variable: xr.Variable) -> bool:
+def _has_dates(variable: xr.Variable[Any, Any]) -> bool:
     """False only for units of time that no calendar can decode."""
     if " since " not in attribute(variable, "units"):
         return True

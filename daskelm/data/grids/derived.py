@@ -44,7 +44,7 @@ def in_standard_calendar(dates: HostArray) -> HostArray:
         return dates
     index = xr.CFTimeIndex(dates.ravel())
     years = (index.year - 1970).astype("datetime64[Y]")
-    lengths = ((years + 1).astype("datetime64[D]") - years).astype(int)
+    lengths = ((years + np.timedelta64(1, "Y")).astype("datetime64[D]") - years).astype(int)
     days = ((index.dayofyear - 0.5) * lengths / days_in_year).astype(int)
     seconds = 86_400 * days + 3600 * index.hour + 60 * index.minute + index.second
     return np.reshape(years + seconds.astype("timedelta64[s]"), dates.shape)

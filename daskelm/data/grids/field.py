@@ -48,6 +48,11 @@ class Field:
         return dict(json.loads(self.attributes).get(variable, {}))
 
     @property
+    def units(self) -> dict[str, str]:
+        """By variable, where a lone one has the empty name."""
+        return {name: own.get("units", "") for name, own in json.loads(self.attributes).items()}
+
+    @property
     def variables(self) -> list[str]:
         """The names of those that are stacked in it."""
         return [name for name in json.loads(self.attributes) if name]

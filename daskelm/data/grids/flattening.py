@@ -23,7 +23,7 @@ from daskelm.linalg.arrays import HostArray
 class View:
     """A variable in another order. It is chunked first, since files are slow to read in any."""
 
-    variable: xr.Variable
+    variable: xr.Variable[Any, Any]
     inner_dims: tuple[Hashable, ...]  # those that run along a row, in order
     selection: Selection = field(default_factory=dict)
 
@@ -115,7 +115,7 @@ class Blocks:
         return zip(product(*(range(len(side)) for side in sides)), product(*sides), strict=True)
 
 
-def chunked(variable: xr.Variable) -> xr.Variable:
+def chunked(variable: xr.Variable[Any, Any]) -> xr.Variable[Any, Any]:
     """As a Dask array, in parts that are whole chunks of its file or else runs of whole maps."""
     if variable.chunks is not None or not variable.size or not variable.ndim:
         return variable

@@ -1,14 +1,18 @@
 """xarray objects as targets: describe the first, match later ones to it, and label results."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from dask.base import compute
+from dask.delayed import delayed
 
+from daskelm.data.cells.marks import Marks
 from daskelm.data.containers.chunking import as_dask, most_rows, row_bytes
 from daskelm.data.containers.recognition import Container
 from daskelm.data.grids import axes
@@ -24,7 +28,8 @@ from daskelm.data.grids.decoding import masked
 from daskelm.data.grids.field import VARIABLE_DIM, Coordinate, Field
 from daskelm.data.grids.field_cells import Cells
 from daskelm.data.grids.flattening import chunked
-from daskelm.linalg.arrays import Floats, HostArray
+from daskelm.data.grids.units import require_fitted_units, units_of
+from daskelm.linalg.arrays import Floats, HostArray, Integers
 
 # Keys of a DataArray's encoding, for what it cannot hold itself.
 _GRID = "daskelm_grid"  # a Dataset of its coordinates with their bounds
@@ -50,7 +55,9 @@ def as_target(data: xr.Dataset, names: Sequence[Any] = ()) -> xr.DataArray:
     return target
 
 
-def field_of(y: xr.DataArray, sample_dims: Sequence[str], rows: Container) -> Field | None:
+def field_of(
+    y: xr.DataArray, sample_dims: Sequence[str], rows: Container, marks: Marks | None
+) -> Field | None:
     """`rows` is y as (row, cell), which is read to find the cells that are always masked."""
     if BARE in y.attrs:
         return None
@@ -73,7 +80,17 @@ def field_of(y: xr.DataArray, sample_dims: Sequence[str], rows: Container) -> Fi
     attributes = json.dumps(y.encoding.get(_VARIABLES) or {"": _described(y)})
     field = Field(dims, tuple(y.sizes[dim] for dim in dims), coordinates, attributes, y.dtype.name)
     is_map = dims and not field.lists_variables and y.dtype.kind in "iuf"
-    return replace(field, cells=_cells(rows)) if is_map else field
+    return replace(field, cells=_cells(rows, marks)) if is_map else field
+
+
+def require_units_of(field: Field, y: xr.DataArray) -> None:
+    """Stacked variables go by name. The units of a plain DataArray hold for all that is in it."""
+    stacked = y.encoding.get(_VARIABLES, {})
+    given = {name: own.get("units", "") for name, own in stacked.items()} or {"": units_of(y)}
+    for (name, units), (known, fitted) in product(given.items(), field.units.items()):
+        if not (name and known) or name.casefold() == known.casefold():
+            shown = name or known or y.name
+            require_fitted_units("y" if shown is None else f"y's {shown!r}", units, fitted)
 
 
 def in_order_of(field: Field, y: xr.DataArray, sample_dims: Sequence[str]) -> xr.DataArray:
@@ -117,15 +134,38 @@ def on_field(values: Any, samples: xr.Dataset, dims: Sequence[str], field: Field
     return xr.DataArray(values, coords, [*dims, *field.dims], attrs=field.attributes_of())
 
 
-def _cells(y: Container) -> Cells:
+def _cells(y: Container, marks: Marks | None) -> Cells:
     rows = as_dask(y, most_rows(row_bytes(y)))
+    if marks:
+        rows = rows.map_blocks(_unmarked, marks, dtype=float)
     count = min(len(rows), _SAMPLE_ROWS, max(16, _SAMPLE_VALUES // rows.shape[1]))
     chosen = np.sort(np.random.default_rng(0).choice(len(rows), count, replace=False))
     totals = rows.map_blocks(
         _counts_and_sums, chunks=(1, rows.shape[1], 2), new_axis=2, dtype=float
     )
     totals, sample = compute(totals.sum(axis=0), rows[chosen])
-    return Cells.of(totals[:, 0], totals[:, 1], sample)
+    cells = Cells.of(totals[:, 0], totals[:, 1], sample)
+    counts = totals[cells.learned, 0]
+    if counts.min() == counts.max():  # only whole maps are missing, if any
+        return cells
+    gapped = np.flatnonzero(counts < len(rows))
+    width = math.comb(len(cells.slopes) + 2, 2)
+    products = rows.map_blocks(
+        _products,
+        delayed((cells, gapped), traverse=False),
+        chunks=(1, len(gapped), width),
+        new_axis=2,
+        meta=np.empty((0, 0, 0)),
+    )
+    return cells.regressed(gapped, products.sum(axis=0, split_every=4).compute())
+
+
+def _unmarked(y: HostArray, marks: Marks) -> Floats:
+    return np.where(marks.among(y), np.nan, y).astype(np.float64)
+
+
+def _products(y: HostArray, given: tuple[Cells, Integers]) -> Floats:
+    return given[0].products(y, given[1])[None]
 
 
 def _counts_and_sums(y: HostArray) -> Floats:
@@ -148,7 +188,7 @@ def _described(variable: xr.DataArray) -> dict[str, str]:
     return {name: text for name in names if (text := attribute(variable, name))}
 
 
-def _stored(name: str, variable: xr.Variable, levels: Mapping[Any, str]) -> Coordinate:
+def _stored(name: str, variable: xr.Variable[Any, Any], levels: Mapping[Any, str]) -> Coordinate:
     plain = variable.to_base_variable().compute().drop_encoding()
     if plain.dtype.kind in "mM" or hasattr(next(plain.values.flat, None), "calendar"):
         plain = xr.conventions.encode_cf_variable(plain)

@@ -29,7 +29,7 @@ class File:
     root: str = ""  # the path that was given, up to any wildcard
     member: str | None = None  # its name within a ZIP archive
     encoding: str | None = None  # of text that is not UTF-8
-    original: "File | None" = None  # if this is an unpacked copy
+    original: File | None = None  # if this is an unpacked copy
     owner: object = None  # which deletes that copy once nothing refers to it
 
     @classmethod

@@ -38,7 +38,10 @@ def open_groups(files: list[File], options: Options) -> GridData:
 
 def _open_netcdf(file: File) -> xr.Dataset:
     source = file.path if file.is_local and not file.is_packed else file.head(-1)
-    return decoded(partial(xr.open_dataset, source, engine="netcdf4", cache=False))
+    # xarray shares one handle among all who open a path with equal options, even after the file has
+    # been replaced. Reading ignores `clobber`, so that can tell the versions apart.
+    options: Any = {"engine": "netcdf4", "cache": False, "clobber": (file.size, file.stamp)}
+    return decoded(partial(xr.open_dataset, source, **options))
 
 
 def _open_zarr(file: File) -> xr.Dataset:

@@ -91,7 +91,7 @@ class GridData(Data):
         return self._joined([name])[0] if name else self.archive.sample(stems[0])
 
     def _joined(self, names: Sequence[str], *, decodes: bool = True) -> list[xr.Dataset]:
-        def decode(variable: xr.Variable) -> xr.Variable:
+        def decode(variable: xr.Variable[Any, Any]) -> xr.Variable[Any, Any]:
             is_raw = not decodes or (variable.attrs.get(BARE) and not self.options.missing_numbers)
             return variable if is_raw else masked(variable, self.options.missing_numbers)
 

@@ -26,7 +26,7 @@ def is_netcdf(file: File) -> bool:
         return bool(is_named) and all(is_named)
 
 
-def arrays_in(file: File) -> dict[str, "Hdf5Array"]:
+def arrays_in(file: File) -> dict[str, Hdf5Array]:
     arrays = {}
 
     def note(name: str, node: Any) -> None:

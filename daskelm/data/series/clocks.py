@@ -15,7 +15,7 @@ from daskelm.linalg.arrays import Integers
 _DAY = 86_400_000_000  # microseconds
 _PARTS = 1000  # of a step, for times that are fractions
 _LEAST_REGULAR = 0.5  # share of the gaps that are whole steps
-Gaps = Mapping[str, Counter[Any]]  # by unit: how often each gap between neighbours comes
+type Gaps = Mapping[str, Counter[Any]]  # by unit: how often each gap between neighbours comes
 
 
 def _days(times: pd.Series) -> Any:
@@ -37,14 +37,14 @@ class Clock:
     size: float  # of a step, in that unit
 
     @classmethod
-    def given(cls, step: Any) -> "Clock":
+    def given(cls, step: Any) -> Clock:
         """From a number, a duration, or a frequency such as "15min", "B" or "MS"."""
         offsets = pd.offsets
         if isinstance(step, Real) and 0 < float(step) < np.inf:
             return cls("number", int(step) if float(step).is_integer() else float(step))  # type: ignore[call-overload]
         try:
             offset = pd.tseries.frequencies.to_offset(step)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             offset = None
         for kinds, unit, size in (
             (offsets.Day, "day", 1),
@@ -64,7 +64,7 @@ class Clock:
         )
 
     @classmethod
-    def inferred(cls, gaps: Gaps, name: str) -> "Clock":
+    def inferred(cls, gaps: Gaps, name: str) -> Clock:
         """The commonest gap, in the unit in which it is commonest."""
         usual = {
             unit: min(tally.items(), key=lambda pair: (-pair[1], pair[0]))

@@ -20,7 +20,7 @@ from daskelm.data.series.timelines import Layout, Timeline
 from daskelm.data.series.windows import Windows
 from daskelm.errors import InputError
 
-Names = str | Sequence[str]
+type Names = str | Sequence[str]
 _MOST_LAGS = 10_000
 
 
@@ -94,9 +94,7 @@ class SeriesTable:
     layout: Layout
 
     @classmethod
-    def of(
-        cls, data: Any, target: Names | None, time: str | None, by: Names | None
-    ) -> "SeriesTable":
+    def of(cls, data: Any, target: Names | None, time: str | None, by: Names | None) -> SeriesTable:
         table, targets, timeline = _as_table(data, _listed(target), Timeline(time, _listed(by)))
         if not is_dask_frame(table):
             # Sorted whole, so that its partitions do not overlap.

@@ -35,11 +35,11 @@ class SeriesMemory:
     digests: tuple[int, ...] = ()  # of the latest calls' rows, by which a retried job is known
 
     @classmethod
-    def blank(cls, design: Design, stepping: Stepping, washout: int, width: int) -> "SeriesMemory":
+    def blank(cls, design: Design, stepping: Stepping, washout: int, width: int) -> SeriesMemory:
         first, tails = Tails.empty(width, 0), Tails.empty(width, stepping.reach)
         return cls(design, stepping, washout, first, (), np.empty(0, int), tails)
 
-    def cleared(self) -> "SeriesMemory":
+    def cleared(self) -> SeriesMemory:
         return self.blank(self.design, self.stepping, self.washout, self.stacked.values.shape[1])
 
     def by_batch(self) -> dict[str, Tails]:
@@ -55,7 +55,7 @@ class SeriesMemory:
         earlier = [*self.by_batch().values()][: known[0] if known else None]
         return reduce(Tails.superseded_by, earlier, self.cleared().stacked)
 
-    def after(self, tails: Mapping[str, Tails]) -> "SeriesMemory":
+    def after(self, tails: Mapping[str, Tails]) -> SeriesMemory:
         """A known batch keeps its place. Unnamed rows are the latest as soon as they have more."""
         batches = self.by_batch()
         for name, newer in tails.items():
@@ -63,25 +63,25 @@ class SeriesMemory:
             batches[name] = batches.pop(name).superseded_by(newer) if is_extended else newer
         return self._holding(batches)
 
-    def noting(self, digest: int) -> "SeriesMemory":
+    def noting(self, digest: int) -> SeriesMemory:
         return replace(self, digests=(*self.digests[1 - _DIGESTS_KEPT :], digest))
 
-    def without_steps(self) -> "SeriesMemory":
+    def without_steps(self) -> SeriesMemory:
         """Holds no row. Its series start from rest."""
         tails = self.stacked
         bare = replace(tails, counts=0 * tails.counts, values=tails.values[:0])
         return replace(self, stacked=bare, digests=())
 
-    def merged(self, part: "SeriesMemory", unnamed: str) -> "SeriesMemory":
+    def merged(self, part: SeriesMemory, unnamed: str) -> SeriesMemory:
         """With a part's batches as the latest. That is the name of its unnamed rows."""
         tails = {name or unnamed: each for name, each in part.by_batch().items()}
         return self.meeting(part.first).after(tails)
 
-    def without(self, labels: Collection[Any]) -> "SeriesMemory":
+    def without(self, labels: Collection[Any]) -> SeriesMemory:
         names = {*map(batch_name, labels)}
         return self._holding({n: tails for n, tails in self.by_batch().items() if n not in names})
 
-    def meeting(self, tails: Tails) -> "SeriesMemory":
+    def meeting(self, tails: Tails) -> SeriesMemory:
         """With the lengths of those series that are new."""
         lengths = replace(tails, values=tails.values[:0], length=0)
         return replace(self, first=lengths.superseded_by(self.first))
@@ -92,7 +92,7 @@ class SeriesMemory:
         later = len(FIRST_FOLDS) + np.log2(np.maximum(shares, 1)).astype(int)
         return np.where(shares < 1, np.searchsorted(_EDGES, shares, side="right"), later)
 
-    def _holding(self, batches: Mapping[str, Tails]) -> "SeriesMemory":
+    def _holding(self, batches: Mapping[str, Tails]) -> SeriesMemory:
         every = [self.cleared().stacked, *batches.values()]
         arrays = zip(*((tails.keys, tails.counts, tails.values) for tails in every), strict=True)
         keys, counts, values = map(np.concatenate, arrays)

@@ -40,27 +40,28 @@ class Tails:
     def step_keys(self) -> Keys:
         return self.keys.repeat(self.lengths)
 
-    def __add__(self, later: "Tails") -> "Tails":
+    def __add__(self, later: Tails) -> Tails:
         steps = np.concatenate([self.values, later.values])
         both = Tails.of(steps, np.concatenate([self.step_keys, later.step_keys]), self.length)
         keys = np.union1d(self.keys, later.keys)  # with those that have no steps
         return replace(both, keys=keys, counts=self.counts_of(keys) + later.counts_of(keys))
 
-    def __getitem__(self, series: Mask) -> "Tails":
+    def __getitem__(self, series: Mask) -> Tails:
         values = self.values[series.repeat(self.lengths)]
         return Tails(self.keys[series], self.counts[series], values, self.length)
 
-    def among(self, keys: Keys) -> "Tails":
+    def among(self, keys: Keys) -> Tails:
         return self[np.isin(self.keys, keys)]
 
-    def superseded_by(self, newer: "Tails") -> "Tails":
+    def superseded_by(self, newer: Tails) -> Tails:
         return self[~np.isin(self.keys, newer.keys)] + newer
 
     def counts_of(self, keys: Keys) -> Integers:
         """0 for a series that it lacks."""
         places = np.searchsorted(self.keys, keys)
         is_known = np.append(self.keys, np.uint64(0))[places] == keys
-        return np.where(is_known, np.append(self.counts, 0)[places], 0)
+        counts: Integers = np.where(is_known, np.append(self.counts, 0)[places], 0)
+        return counts
 
 
 def runs_of(ascending: Keys) -> tuple[Keys, Integers]:

@@ -56,7 +56,7 @@ class Timeline:
             return table
         return table.iloc[self.times(table).array.argsort(kind="stable")]
 
-    def survey(self, table: pd.DataFrame) -> "Stretches":
+    def survey(self, table: pd.DataFrame) -> Stretches:
         steps = pd.DataFrame({"key": self.keys(table), "time": self.times(table)})
         steps = steps.sort_values(["key", "time"])
         follows = np.flatnonzero(steps.key.to_numpy()[1:] == steps.key.to_numpy()[:-1])

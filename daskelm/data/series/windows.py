@@ -21,7 +21,7 @@ class Values:
     ticks: Integers
     table: pd.DataFrame
 
-    def __getitem__(self, rows: Mask | Integers) -> "Values":
+    def __getitem__(self, rows: Mask | Integers) -> Values:
         return Values(self.keys[rows], self.ticks[rows], self.table.iloc[rows])
 
 
@@ -68,7 +68,7 @@ class Windows:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Windows":
+    def from_json(cls, record: Mapping[str, Any]) -> Windows:
         timeline = Timeline(record["timeline"]["time"], tuple(record["timeline"]["by"]))
         lists = (tuple(record[name]) for name in ("targets", "lags", "horizons"))
         return cls(*lists, timeline, Clock(**record["clock"]))  # type: ignore[call-arg,arg-type]

@@ -5,7 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from daskelm.data.identity import Keys, row_keys, scramble
+from daskelm.data.identity import Keys, scramble
+from daskelm.data.long_integers import label_keys
 from daskelm.data.rows import Rows
 from daskelm.linalg.arrays import HostArray, Mask
 
@@ -59,4 +60,4 @@ class AllBut:
 
 
 def group_keys(labels: HostArray) -> Keys:
-    return row_keys(labels)
+    return label_keys(labels)

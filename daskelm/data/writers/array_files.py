@@ -45,7 +45,9 @@ def begin_zarr(results: xr.Dataset, url: str) -> None:
     results.to_zarr(url, mode="w-", compute=False, consolidated=False)
 
 
-def write_region(url: str, values: Mapping[str, xr.Variable], region: Mapping[Any, slice]) -> None:
+def write_region(
+    url: str, values: Mapping[str, xr.Variable[Any, Any]], region: Mapping[Any, slice]
+) -> None:
     xr.Dataset(values).to_zarr(url, mode="r+", region=region, consolidated=False)
 
 

@@ -34,6 +34,10 @@ def replacing(output: Path, suffixes: Sequence[str], *, overwrite: bool) -> Iter
         _require_free(str(output), overwrite)
         if output.is_dir():
             output.rename(scratch / "old")
+        elif output.exists() and (scratch / output.name).is_file():
+            # Or a power cut could leave neither. Windows flushes only what is open for writing.
+            with (scratch / output.name).open("r+b") as file:
+                os.fsync(file)
         (scratch / output.name).replace(output)
     finally:
         if (scratch / "old").exists() and not output.exists():

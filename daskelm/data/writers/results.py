@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from daskelm.data.containers.pairing import shuffles_behind
 from daskelm.data.containers.queries import as_dask_frames, as_pandas
 from daskelm.data.containers.recognition import is_dask, is_dask_frame, is_instance, is_query
 from daskelm.data.schema import Schema
@@ -15,7 +16,12 @@ from daskelm.errors import InputError
 
 def with_ids(X: Any, ids: Any) -> tuple[Any, Any]:
     """X and the columns to carry along, such that one reading of the rows gives them all."""
-    if is_query(X):
+    if (ids is None or not len(ids)) and shuffles_behind(X):
+        raise InputError(
+            "A join, sort or shuffle leaves the order of X's rows open, so a file of bare "
+            "predictions would not line up with them. Pass ids= to name a column to carry along."
+        )
+    if is_query(X) and isinstance(ids, str | list | tuple) and ids:
         X = as_dask_frames({"x": X})["x"]
     if not isinstance(ids, str | list | tuple):
         return X, {} if ids is None else ids

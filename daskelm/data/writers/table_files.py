@@ -126,7 +126,7 @@ def _as_table(run: xr.Dataset) -> pa.Table:
     return pa.table(columns)
 
 
-def _columns_of(run: xr.Dataset, name: str) -> dict[str, xr.Variable]:
+def _columns_of(run: xr.Dataset, name: str) -> dict[str, xr.Variable[Any, Any]]:
     variable, dims = run.variables[name], row_dims(run)
     if not (extra := [dim for dim in variable.dims if dim not in dims]):
         return {name: variable}

@@ -45,11 +45,11 @@ class Rewrite:
     ) -> tuple[StoredSegment, ...]:
         return first + second
 
-    def _current(self, run: "_Run") -> StoredSegment | None:
+    def _current(self, run: _Run) -> StoredSegment | None:
         segment = self._on_disk(run)
         return segment if segment and len(segment.hidden) == len(self.layer.blocks) else None
 
-    def _on_disk(self, run: "_Run") -> StoredSegment | None:
+    def _on_disk(self, run: _Run) -> StoredSegment | None:
         segment, *others = run.segments
         if others or not is_committable(segment):
             return None
@@ -58,18 +58,17 @@ class Rewrite:
             segment, hidden={k: segment.hidden[k] for k in wanted if k in segment.hidden}
         )
 
-    def _rewrite(self, run: "_Run") -> StoredSegment:
+    def _rewrite(self, run: _Run) -> StoredSegment:
         rows = run.read()
         segment = self._on_disk(run) or write_segment(rows, self.writer)
         missing = tuple(block for block in self.layer.blocks if block.key not in segment.hidden)
         if not missing:
             return segment
         evaluator = replace(self.layer, blocks=missing).evaluator(self.precision, self.backend)
-        hidden = HiddenWriter(self.writer, missing, len(rows), self.precision)
         inputs = rows.inputs()
-        for chunk, some in enumerate(hidden_chunks(len(rows))):
-            hidden.write(chunk, evaluator.hidden(inputs[some]))
-        return segment.with_hidden(hidden.finish())
+        chunks = (evaluator.hidden(inputs[some]) for some in hidden_chunks(len(rows)))
+        with HiddenWriter(self.writer, self.precision) as hidden:
+            return segment.with_hidden(hidden.write(missing, chunks, len(rows)))
 
 
 @dataclass(frozen=True)

@@ -58,11 +58,12 @@ class Sample:
         return type(self)(self.size, self.rows[which], self.priority[which], self.weight[which])
 
     def __add__(self, other: Self) -> Self:
-        if other.rows is None:
+        if other.rows is None or other.priority is None or other.weight is None:
             return self if self.size else other
-        if self.rows is None:
+        if self.rows is None or self.priority is None or self.weight is None:
             return other
-        priority, weight = np.r_[self.priority, other.priority], np.r_[self.weight, other.weight]
+        priority = np.append(self.priority, other.priority)
+        weight = np.append(self.weight, other.weight)
         return self._lowest(Rows.join([self.rows, other.rows]), priority, weight)
 
     def _offered(self, rows: Rows, priority: Keys) -> Self:
@@ -99,7 +100,7 @@ class WeightedRun:
     weight: Floats  # of all the copies of each row together
     copies: Integers
 
-    def __getitem__(self, which: Mask) -> "WeightedRun":
+    def __getitem__(self, which: Mask) -> WeightedRun:
         return WeightedRun(*(column[which] for column in vars(self).values()))
 
 
@@ -134,7 +135,7 @@ class GuideSample:
             Rows.join([run.rows for run in self.runs])[kept], priority[kept], weight, copies
         )
 
-    def adding(self, index: int, rows: Rows) -> "GuideSample":
+    def adding(self, index: int, rows: Rows) -> GuideSample:
         keys = rows.identities() if rows.fold is None else salted(rows.identities(), rows.fold)
         priority = scramble(keys + np.uint64(self.salt))
         if not len(some := np.flatnonzero(priority <= self.bound)):
@@ -145,7 +146,7 @@ class GuideSample:
         run = WeightedRun(offered, priority[some], offered.weights(), np.ones(len(some), np.int64))
         return self + replace(self, runs=(run,))
 
-    def __add__(self, other: "GuideSample") -> "GuideSample":
+    def __add__(self, other: GuideSample) -> GuideSample:
         both = replace(self, runs=self.runs + other.runs, bound=min(self.bound, other.bound))
         if both._n_held <= _SLACK * self.size:
             return both
@@ -157,7 +158,7 @@ class GuideSample:
     def _n_held(self) -> int:
         return sum(len(run.rows) for run in self.runs)
 
-    def _trimmed(self) -> "GuideSample":
+    def _trimmed(self) -> GuideSample:
         """Run by run, since joining them would hold every row twice."""
         lowest = _lowest_distinct(np.concatenate([run.priority for run in self.runs]), self.size)
         if len(lowest) < self.size:

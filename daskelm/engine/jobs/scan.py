@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -28,9 +28,6 @@ class Accumulator(Protocol):
     def __add__(self, other: Self) -> Self: ...
 
 
-A = TypeVar("A", bound=Accumulator)
-
-
 @dataclass(frozen=True)
 class ScanResult:
     accumulators: tuple[Any, ...]
@@ -41,20 +38,20 @@ class ScanResult:
     def n_rows(self) -> int:
         return sum(self.counts.values())
 
-    def __getitem__(self, kind: type[A]) -> A:
+    def __getitem__[A: Accumulator](self, kind: type[A]) -> A:
         return next(each for each in self.accumulators if isinstance(each, kind))
 
     def __contains__(self, kind: type) -> bool:
         return any(isinstance(each, kind) for each in self.accumulators)
 
-    def adding(self, index: int, rows: Rows) -> "ScanResult":
+    def adding(self, index: int, rows: Rows) -> ScanResult:
         accumulators = self.accumulators
         if len(rows):
             accumulators = tuple(each.adding(index, rows) for each in accumulators)
         counts = {**self.counts, index: len(rows)}
         return ScanResult(accumulators, counts, self.n_skipped + rows.n_skipped)
 
-    def __add__(self, other: "ScanResult") -> "ScanResult":
+    def __add__(self, other: ScanResult) -> ScanResult:
         pairs = zip(self.accumulators, other.accumulators, strict=True)
         return ScanResult(
             tuple(ours + theirs for ours, theirs in pairs),
@@ -84,26 +81,23 @@ class Labels:
     task: Task
     classes: HostArray | None = None
     folds: HostArray | None = None
-    weight_range: tuple[float, float] = (np.inf, 0.0)
 
-    def adding(self, index: int, rows: Rows) -> "Labels":
+    def adding(self, index: int, rows: Rows) -> Labels:
         if self.task == "regression":
             _require_moderate("y", np.abs(rows.y).max())
         else:
             require_classes(rows.y)
-        weights = (1, 1) if rows.weight is None else (rows.weight.min(), rows.weight.max())
-        _require_moderate("sample_weight", weights[1])
+        if rows.weight is not None:
+            _require_moderate("sample_weight", rows.weight.max())
         classes = np.unique(rows.y) if self.task == "classification" else None
         folds = None if rows.fold is None else np.unique(rows.fold)
-        return self + Labels(self.task, classes, folds, weights)
+        return self + Labels(self.task, classes, folds)
 
-    def __add__(self, other: "Labels") -> "Labels":
-        lows, highs = zip(self.weight_range, other.weight_range, strict=True)
+    def __add__(self, other: Labels) -> Labels:
         return Labels(
             self.task,
             _union(self.classes, other.classes, MAX_CLASSES, "classes"),
             _union(self.folds, other.folds, MAX_FOLDS, "folds"),
-            (min(lows), max(highs)),
         )
 
 
@@ -115,13 +109,13 @@ class ColumnStatistics:
     wanted: frozenset[type[ColumnStatistic]]
     found: Mapping[type, Any] = field(default_factory=dict)
 
-    def adding(self, index: int, rows: Rows) -> "ColumnStatistics":
+    def adding(self, index: int, rows: Rows) -> ColumnStatistics:
         found = {kind: kind.of(rows.x, rows.weight, self.kinds) for kind in self.wanted}
         extent: Any = found[Extent]
         _require_moderate("X", np.fmax.reduce(np.fmax(extent.high, -extent.low), initial=0))
         return self + replace(self, found=found)
 
-    def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
+    def __add__(self, other: ColumnStatistics) -> ColumnStatistics:
         return replace(self, found=summed(self.found, other.found))
 
     @property
@@ -137,12 +131,12 @@ class ClassMoments:
     kinds: Kinds
     by_class: Mapping[Any, Moments] = field(default_factory=dict)
 
-    def adding(self, index: int, rows: Rows) -> "ClassMoments":
+    def adding(self, index: int, rows: Rows) -> ClassMoments:
         groups = {label.item(): rows[rows.y == label] for label in np.unique(rows.y)}
         found = {label: Moments.of(g.x, g.weight, self.kinds) for label, g in groups.items()}
         return self + replace(self, by_class=found)
 
-    def __add__(self, other: "ClassMoments") -> "ClassMoments":
+    def __add__(self, other: ClassMoments) -> ClassMoments:
         return replace(self, by_class=summed(self.by_class, other.by_class))
 
 
@@ -152,10 +146,10 @@ class Digests:
 
     by_part: Mapping[int, str] = field(default_factory=dict)
 
-    def adding(self, index: int, rows: Rows) -> "Digests":
+    def adding(self, index: int, rows: Rows) -> Digests:
         return self + Digests({index: content_digest(rows)})
 
-    def __add__(self, other: "Digests") -> "Digests":
+    def __add__(self, other: Digests) -> Digests:
         return Digests({**self.by_part, **other.by_part})
 
 

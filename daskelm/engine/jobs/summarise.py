@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
+
+import numpy as np
 
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.engine.graphs import Chunk
 from daskelm.engine.jobs.sampling import Sample
 from daskelm.features.layer import Layer
+from daskelm.linalg.arrays import HostArray, hidden_dtype
 from daskelm.linalg.kernel import Examples, Kernel, KernelPlan
 from daskelm.linalg.summary import Border
 from daskelm.linalg.threads import map_ahead, thread_count
@@ -32,6 +36,12 @@ class Summarise:
     hidden_writer: Writer | None = None
 
     def run(self, chunks: Iterator[Chunk]) -> Summarised:
+        if not self.hidden_writer:
+            return self._run(chunks, None)
+        with HiddenWriter(self.hidden_writer, self.plan.precision) as writer:
+            return self._run(chunks, writer)
+
+    def _run(self, chunks: Iterator[Chunk], writer: HiddenWriter | None) -> Summarised:
         kernel, sample, hidden = Kernel(self.plan), Sample(self.sample_size), {}
         n_readers = min(thread_count(), 8) if self.plan.backend.is_one_device else 0
         for chunk, rows, examples in map_ahead(self._read, chunks, n_readers):
@@ -44,8 +54,8 @@ class Summarise:
                 self.first_positions[chunk.index],
                 judges_only=bool(self.schema.holds_out_one_in),
             )
-            if is_committable(part) and (part.hidden or self.hidden_writer):
-                hidden[chunk.index] = self._add_with_hidden(kernel, examples, part)
+            if is_committable(part) and (part.hidden or writer):
+                hidden[chunk.index] = self._add_with_hidden(kernel, examples, part, writer)
             else:
                 kernel.add(examples)
             del rows, examples  # or they would last while the next part is read
@@ -65,19 +75,28 @@ class Summarise:
         return chunk, rows, self.schema.examples(rows) if len(rows) else None
 
     def _add_with_hidden(
-        self, kernel: Kernel, examples: Examples, segment: StoredSegment
+        self,
+        kernel: Kernel,
+        examples: Examples,
+        segment: StoredSegment,
+        writer: HiddenWriter | None,
     ) -> dict[str, Item]:
         blocks = self.layer.blocks
         missing = blocks[segment.count_kept(blocks) :]
-        writer = None
-        if self.hidden_writer and missing:
-            writer = HiddenWriter(self.hidden_writer, missing, len(examples), self.plan.precision)
-        for chunk, rows in enumerate(hidden_chunks(len(examples))):
-            keep = writer.empty(rows) if writer else None
+        n_rows, precision = len(examples), self.plan.precision
+        if not (writer and missing):
+            for chunk, rows in enumerate(hidden_chunks(n_rows)):
+                kernel.add(examples[rows], segment.read_hidden(blocks, chunk))
+            return {}
+
+        def added(chunk: int, rows: slice) -> HostArray:
+            shape = sum(map(len, missing)), rows.stop - rows.start
+            keep = np.empty(shape, hidden_dtype(precision))
             kernel.add(examples[rows], segment.read_hidden(blocks, chunk), keep)
-            if writer and keep is not None:
-                writer.write(chunk, keep)
-        return writer.finish() if writer else {}
+            return keep
+
+        chunks = starmap(added, enumerate(hidden_chunks(n_rows)))
+        return writer.write(missing, chunks, n_rows)
 
 
 @dataclass(frozen=True)

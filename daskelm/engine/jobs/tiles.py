@@ -33,7 +33,9 @@ def cross(
         given = segment.column("weight") if "weight" in segment.fields else None
         weight = schema.weights(segment.column("y"), given)
         for chunk, rows in enumerate(hidden_chunks(segment.n_rows)):
-            left, right = map(Layer.decoded, blocks, segment.read_hidden(pair.blocks, chunk))
+            left, right = map(
+                Layer.decoded, blocks, segment.read_hidden(pair.blocks, chunk), strict=True
+            )
             left -= means[:, None]  # which centres the product, as the weighted rest sums to 0
             if weight is not None:
                 left *= weight[rows]

@@ -29,10 +29,10 @@ class CategoryTally:
     def empty(cls) -> Self:
         return cls(np.empty(0), np.empty(0, np.int64))
 
-    def __sub__(self, other: "CategoryTally") -> "CategoryTally":
+    def __sub__(self, other: CategoryTally) -> CategoryTally:
         return self + CategoryTally(other.codes, -other.counts)
 
-    def __add__(self, other: "CategoryTally") -> "CategoryTally":
+    def __add__(self, other: CategoryTally) -> CategoryTally:
         codes, places = np.unique(np.r_[self.codes, other.codes], return_inverse=True)
         return CategoryTally(
             codes, np.bincount(places, np.r_[self.counts, other.counts]).astype(int)
@@ -68,7 +68,7 @@ class CategoryCounts:
             {c: CategoryTally(*np.unique(coded(x[:, c]), return_counts=True)) for c in columns}
         )
 
-    def __add__(self, other: "CategoryCounts") -> "CategoryCounts":
+    def __add__(self, other: CategoryCounts) -> CategoryCounts:
         both = (column for column in self.tallies if column in other.tallies)
         return self._of_few({c: self.tallies[c] + other.tallies[c] for c in both})
 

@@ -6,17 +6,17 @@ of its text, and a missing cell as NaN.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 
 from daskelm.features.onnx_graph import OnnxGraph
 from daskelm.linalg.arrays import Floats, HostArray, Integers
 
-Kind: TypeAlias = Literal["number", "date", "category"]
+type Kind = Literal["number", "date", "category"]
 # On a grid, some numbers are longitudes, and some are cells that no encoder takes.
-Role: TypeAlias = Kind | Literal["longitude", "masked"]
-Kinds: TypeAlias = Sequence[Role] | None  # None for bare numbers, which have no gaps
+type Role = Kind | Literal["longitude", "masked"]
+type Kinds = Sequence[Role] | None  # None for bare numbers, which have no gaps
 
 
 class ColumnStatistic(Protocol):
@@ -26,9 +26,6 @@ class ColumnStatistic(Protocol):
     def of(cls, x: HostArray, weight: Floats | None, kinds: Kinds) -> Self: ...
 
     def __add__(self, other: Self) -> Self: ...
-
-
-S = TypeVar("S", bound=ColumnStatistic)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Profile:
     is_stream: bool = False  # these are only the first rows of many
     avoids_hashing: bool = False  # of categories, even where they are not all known
 
-    def __getitem__(self, statistic: type[S]) -> S:
+    def __getitem__[S: ColumnStatistic](self, statistic: type[S]) -> S:
         found: S = self.statistics[statistic]
         return found
 

@@ -20,7 +20,7 @@ class GapCounts:
         has_gaps = kinds and np.isnan(x.min())
         return cls(np.isnan(x).sum(axis=0) if has_gaps else np.zeros(x.shape[1], np.int64))
 
-    def __add__(self, other: "GapCounts") -> "GapCounts":
+    def __add__(self, other: GapCounts) -> GapCounts:
         return GapCounts(self.counts + other.counts)
 
 

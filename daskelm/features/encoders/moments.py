@@ -1,13 +1,14 @@
 """Mergeable statistics of numeric columns."""
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import Any, Self
 
 import numpy as np
 
 from daskelm.features.encoders.encoder import Kinds
-from daskelm.linalg.arrays import Floats, HostArray, spans
-from daskelm.linalg.sparse import SparseRows, dense
+from daskelm.linalg.arrays import Floats, HostArray, Mask, spans
+from daskelm.linalg.sparse import SparseRows
 
 _TILE_VALUES = 2**16
 _WIDE = 2048  # NumPy reduces long rows several times as fast as short ones
@@ -25,22 +26,21 @@ class Extent:
         if isinstance(x, SparseRows):
             ends = (end(axis=0).toarray().ravel() for end in (x.matrix.min, x.matrix.max))
             return cls(*(values.astype(np.float64) for values in ends))
-        low, high = (np.fmin, np.fmax) if kinds else (np.minimum, np.maximum)
-        if x.size <= _TILE_VALUES or x.shape[1] > _WIDE or not x.flags.c_contiguous:
+        low: np.ufunc = np.fmin if kinds else np.minimum
+        high: np.ufunc = np.fmax if kinds else np.maximum
+        height = min(_WIDE // x.shape[1], isqrt(len(x)))
+        if height < 2 or not x.flags.c_contiguous:
             return cls(*(end.reduce(x).astype(np.float64) for end in (low, high)))
         # Several rows side by side, a tile at a time, so that the second look is in the cache.
-        height = _WIDE // x.shape[1]
-        rest = x[len(x) - len(x) % height - height :]
         wide = x[: len(x) - len(x) % height].reshape(-1, height * x.shape[1])
-        tiles = (wide[rows] for rows in spans(len(wide), 2 * _TILE_VALUES // _WIDE))
-        ends = zip(*((low.reduce(tile), high.reduce(tile)) for tile in tiles), strict=True)
-        lows, highs = (
-            end.reduce(np.r_[end.reduce(found).reshape(height, -1), rest]).astype(np.float64)
-            for end, found in zip((low, high), ends, strict=True)
-        )
-        return cls(lows, highs)
+        lows, highs = x[-height:].flatten(), x[-height:].flatten()
+        for rows in spans(len(wide), 2 * _TILE_VALUES // _WIDE):
+            low(lows, low.reduce(wide[rows]), out=lows)
+            high(highs, high.reduce(wide[rows]), out=highs)
+        ends = low.reduce(lows.reshape(height, -1)), high.reduce(highs.reshape(height, -1))
+        return cls(*(values.astype(np.float64) for values in ends))
 
-    def __add__(self, other: "Extent") -> "Extent":
+    def __add__(self, other: Extent) -> Extent:
         return Extent(np.fmin(self.low, other.low), np.fmax(self.high, other.high))
 
 
@@ -62,27 +62,26 @@ class Moments:
             if isinstance(x, SparseRows):
                 return cls(total, present, *_sparse_moments(x.matrix, weights))
             # Measuring from a row keeps large offsets out of the squares, and constants exact.
-            origin = dense(x[[weights.argmax()]])[0].astype(np.float64)
+            origin = x[weights.argmax()].astype(np.float64)
             if has_gaps := bool(kinds) and bool(np.isnan(x.min())):
                 origin = np.where(np.isnan(origin), np.nan_to_num(np.fmax.reduce(x)), origin)
                 present[:] = 0
             sums, squares = np.zeros((2, x.shape[1]))
             height = min(len(x), max(16, _TILE_VALUES // x.shape[1]))
-            origins = np.tile(origin, (height, 1))  # NumPy is slow to repeat a short row
+            origins = origin[None].repeat(height, axis=0)  # NumPy is slow to repeat a short row
             for rows in spans(len(x), height):
                 tile = x[rows].astype(np.float64)
                 tile -= origins[: len(tile)]
                 if has_gaps:
-                    missing = np.isnan(tile)
-                    present += weights[rows] @ ~missing
-                    tile[missing] = 0
+                    present += weights[rows] @ ~(missing := np.isnan(tile))
+                    zero_where(missing, tile)
                 sums += weights[rows] @ tile
                 tile *= tile
                 squares += weights[rows] @ tile
             shift = _ratio(sums, present)
             return cls(total, present, origin + shift, np.maximum(squares - sums * shift, 0))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         present = self.present + other.present
         share, gap = _ratio(other.present, present), other.mean - self.mean
         squares = self.squares + other.squares + self.present * share * gap**2
@@ -92,10 +91,16 @@ class Moments:
     def spread(self) -> Floats:
         return np.sqrt(_ratio(self.squares, self.present))
 
-    def reweighted(self, factor: float) -> "Moments":
+    def reweighted(self, factor: float) -> Moments:
         return Moments(
             self.weight * factor, self.present * factor, self.mean, self.squares * factor
         )
+
+
+def zero_where(missing: Mask, values: HostArray) -> None:
+    """In place. Clearing the bits takes no branch, so it is several times as fast as indexing."""
+    bits = values.view(f"i{values.dtype.itemsize}")
+    bits &= missing.view(np.int8) - np.int8(1)
 
 
 def _sparse_moments(matrix: Any, weights: Floats) -> tuple[Floats, Floats]:

@@ -103,16 +103,15 @@ class RobustScaling(Scaling):
         matrix.data[far] = mean[far] + scale[far] * _compressed(z[far], knee[far])
         return SparseRows(matrix)
 
-    def _write(self, values: HostArray, out: HostArray, dtype: Any) -> None:
-        if len(self._tailed):
-            tailed = self._tailed
+    @np.errstate(over="ignore")  # what overflows is clipped
+    def _scaled(self, values: HostArray, dtype: Any) -> HostArray:
+        z = super()._scaled(values, dtype)
+        low, high = self._scaled_range.astype(z.dtype, copy=False)
+        np.minimum(np.maximum(z, low, out=z), high, out=z)
+        if len(tailed := self._tailed):
             tails = values[:, tailed].clip(self.low[tailed], self.high[tailed]) - self.mean[tailed]
-        with np.errstate(over="ignore"):  # what overflows is clipped
-            super()._write(values, out, dtype)
-            low, high = self._scaled_range.astype(out.dtype)
-        np.minimum(np.maximum(out, low, out=out), high, out=out)
-        if len(self._tailed):
-            out[:, tailed] = _compressed(tails / self.scale[tailed], self.knee[tailed])
+            z[:, tailed] = _compressed(tails / self.scale[tailed], self.knee[tailed])
+        return z
 
     @cached_property
     def _scaled_range(self) -> Floats:

@@ -15,7 +15,6 @@ from daskelm.linalg.sparse import SparseRows, dense
 
 DIMENSIONS = dict.fromkeys(["columns", "mean", "scale", "fill"], ("number",))
 _STEPS_PER_SCALE = 8
-_MANY_ROWS, _SIDE_BY_SIDE = 1024, 16
 _NORMAL_DEVIATIONS = 1.48  # median deviations in a normal's standard deviation
 
 
@@ -58,7 +57,8 @@ class Scaling:
         if len(self.fill) and (missing := np.isnan(values)).any():
             values = np.where(missing, self.fill, values)
         is_narrow = out.dtype == np.float32 and np.can_cast(values.dtype, np.float32)
-        self._write(values, out, np.float32 if is_narrow and self.suits_float32 else np.float64)
+        dtype = np.float32 if is_narrow and self.suits_float32 else np.float64
+        out[:] = self._scaled(values, dtype)
 
     def to_onnx(self, graph: OnnxGraph, x: str) -> str:
         values = graph.columns(x, self.columns)
@@ -74,7 +74,7 @@ class Scaling:
         """For a model that has learned rows of this extent too. Earlier rows keep their values."""
         return self
 
-    def for_learned_rows(self) -> "Scaling":
+    def for_learned_rows(self) -> Scaling:
         """The same on the rows that it covers, and perhaps faster."""
         return self
 
@@ -114,19 +114,12 @@ class Scaling:
             np.where(self.constant, high + varied, np.maximum(higher, high)),
         )
 
-    def _write(self, values: HostArray, out: HostArray, dtype: Any) -> None:
+    def _scaled(self, values: HostArray, dtype: Any) -> HostArray:
+        """In an array of its own, since NumPy is slow to work on some columns of a wider one."""
         mean, inverse = self._mean_and_inverse[dtype]
-        if len(values) < _MANY_ROWS or not values.flags.c_contiguous:
-            np.multiply(values - mean, inverse, out=out)
-            return
-        # NumPy is slow to repeat a short row, so several are taken side by side.
-        whole = len(values) - len(values) % _SIDE_BY_SIDE
-        scaled = values[:whole].reshape(-1, _SIDE_BY_SIDE * len(mean)) - np.tile(
-            mean, _SIDE_BY_SIDE
-        )
-        scaled *= np.tile(inverse, _SIDE_BY_SIDE)
-        out[:whole] = scaled.reshape(whole, -1)
-        np.multiply(values[whole:] - mean, inverse, out=out[whole:])
+        scaled: HostArray = values - mean
+        scaled *= inverse
+        return scaled
 
     @cached_property
     def _mean_and_inverse(self) -> dict[Any, HostArray]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import logit
 
 from daskelm.features.encoders.ramps import TOP, Ramps
 from daskelm.features.guidance.inputs import GuideInputs
@@ -108,6 +107,8 @@ def _with_dropout(
 
 
 def _initial_layers(rows: GuideRows, sizes: list[int], random: np.random.Generator) -> Layers:
+    from scipy.special import logit
+
     parameters = []
     for shape in pairwise([*sizes, len(rows.scaled_targets)]):
         parameters += [random.standard_normal(shape) / np.sqrt(shape[0]), np.zeros(shape[1])]

@@ -86,7 +86,9 @@ def _useful_columns(rows: GuideRows) -> Integers:
         return np.arange(rows.x.shape[1])
     with np.errstate(over="ignore", invalid="ignore"):
         scores = correlations(rows.x, rows.centred_targets)
-    scores[np.flatnonzero(np.isin(rows.kinds or [""], ["category", "date", "longitude"]))] = np.inf
+    scores[np.flatnonzero(np.isin(rows.kinds or ["number"], ["category", "date", "longitude"]))] = (
+        np.inf
+    )
     return np.sort(np.argsort(-scores, kind="stable")[:MOST_COLUMNS])
 
 

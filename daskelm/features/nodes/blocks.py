@@ -26,7 +26,7 @@ class NodeBlock:
         """Changes with anything about the block."""
         return f"{self.ids[0]}-{fingerprint(self)[:12]}"
 
-    def select(self, which: Mask) -> "NodeBlock":
+    def select(self, which: Mask) -> NodeBlock:
         return self if which.all() else NodeBlock(self.ids[which], self.nodes.select(which))
 
 

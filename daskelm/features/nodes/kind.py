@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self
 
 from daskelm.features.encoding import Encoding
 from daskelm.features.onnx_graph import OnnxGraph, OnnxInputs
@@ -55,7 +55,7 @@ class Tile:
 
 
 # Gives H as consecutive (node, row) panels on the device: in the dtype, or as uint8 levels.
-Evaluate: TypeAlias = Callable[[Tile], Iterable[DeviceArray]]
+type Evaluate = Callable[[Tile], Iterable[DeviceArray]]
 
 
 class Nodes(Protocol):

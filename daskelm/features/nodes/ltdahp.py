@@ -8,7 +8,6 @@ from math import gcd
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.special import betainc, betaincinv, gammaln
 
 from daskelm.errors import InputError
 from daskelm.features.nodes.kind import Tile
@@ -91,6 +90,8 @@ def equal_area_points(n_features: int, count: int) -> Floats:
 
 def _collars(dimension: int, count: int) -> tuple[list[int], Floats]:
     """The number of points in each collar between the poles, and its angle from the north pole."""
+    from scipy.special import betainc, betaincinv, gammaln
+
     if count <= 2:
         return [], np.empty(0)
     half = dimension / 2

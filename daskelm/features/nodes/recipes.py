@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from daskelm.errors import InputError
 from daskelm.features.nodes import ltdahp, radial
@@ -51,6 +50,7 @@ def _normal(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes
 
 
 def _sobol(recipe: Choices, first_id: int, count: int, survey: Survey) -> Nodes:
+    from scipy.special import ndtri
     from scipy.stats import qmc
 
     if survey.n_features >= qmc.Sobol.MAXDIM:
@@ -104,8 +104,11 @@ def _seeded_normals(seed: int, first_id: int, count: int, survey: Survey) -> Flo
 
 def _from_normals(recipe: Choices, draws: Floats, survey: Survey) -> Nodes:
     weights = draws[:, 1:] * (recipe.weight_scale / np.sqrt(survey.n_columns))
-    is_periodic = recipe.activation == "fourier"
-    biases = 2 * np.pi * ndtr(draws[:, 0]) if is_periodic else np.fmod(draws[:, 0], _MAX_BIAS)
+    biases = np.fmod(draws[:, 0], _MAX_BIAS)
+    if recipe.activation == "fourier":
+        from scipy.special import ndtr
+
+        biases = 2 * np.pi * ndtr(draws[:, 0])
     return ProjectionNodes(weights, biases, recipe.activation, recipe.init)
 
 

@@ -104,7 +104,7 @@ class RuleNodes:
         return graph("Transpose", graph("Gather", values, self.splits))
 
     @cached_property
-    def _plan(self) -> "_Plan":
+    def _plan(self) -> _Plan:
         pairs = np.column_stack([self.tested, self.thresholds])
         distinct, test = np.unique(pairs, axis=0, return_inverse=True)
         variables, starts = np.unique(distinct[:, 0].astype(np.int64), return_index=True)
@@ -112,7 +112,7 @@ class RuleNodes:
         depths = [np.flatnonzero(self.parents == ROOT)]
         while len(children := np.flatnonzero(np.isin(self.parents, depths[-1]))):
             depths.append(children)
-        tests = list(zip(variables, limits, strict=True))
+        tests = list(zip(variables.tolist(), limits, strict=True))
         return _Plan(tests, test.ravel(), self.on_right.astype(np.int64), depths)
 
 

@@ -31,7 +31,9 @@ class ExactLayer:
     biases: HostArray
 
     @classmethod
-    def nearest(cls, weights: Floats, biases: Floats, mean_input: Floats, top_input: int) -> Self:
+    def nearest(
+        cls, weights: Floats, biases: Floats, mean_input: HostArray, top_input: int
+    ) -> Self:
         """Each unit is rounded to a grid on which none of its sums needs more than 24 bits."""
         largest = 2 * top_input * np.abs(weights).sum(axis=1) + np.abs(biases)
         grid = np.ldexp(1.0, np.frexp(largest)[1].clip(min=-60) - 24)

@@ -39,7 +39,7 @@ class Reservoirs:
     def __len__(self) -> int:
         return len(self.biases)
 
-    def __getitem__(self, which: Integers) -> "Reservoirs":
+    def __getitem__(self, which: Integers) -> Reservoirs:
         arrays = self.recurrent[which], self.weights[which], self.biases[which]
         return Reservoirs(*arrays, self.leak_rate)
 
@@ -53,13 +53,15 @@ class Reservoirs:
         total = state @ self.recurrent
         total += drive
         if self.leak_rate == 1:
-            return np.tanh(total, out=drive)
+            np.tanh(total, out=drive)
+            return drive
         np.tanh(total, out=total)
         total -= state
         total *= self.leak_rate
-        return np.add(state, total, out=drive)
+        np.add(state, total, out=drive)
+        return drive
 
-    def run(self, features: Floats, starts: Mask, n_lead: int, reach: int) -> "States":
+    def run(self, features: Floats, starts: Mask, n_lead: int, reach: int) -> States:
         """The states after each step but the first `n_lead`, from rest.
 
         The steps are cut into streams that advance together, which turns products with a vector
@@ -125,7 +127,7 @@ class Design:
     ignored_features: tuple[int, ...] = ()
     reach: int = 0  # the steps within which every reservoir forgets
 
-    def measured(self) -> "Design":
+    def measured(self) -> Design:
         """With a reach that most reservoirs keep to. Raises if they do not forget."""
         sample = self._drawn([(number, 0) for number in range(_MEASURED)], 0, 1)
         n_spared = _MEASURED // 4
@@ -155,11 +157,11 @@ class Design:
         draws = np.array(
             [np.random.default_rng([self.seed, *key]).standard_normal(shape) for key in keys]
         )
-        radii = np.abs(np.linalg.eigvals(draws[:, :UNITS])).max(axis=1)
+        radii: Floats = np.abs(np.linalg.eigvals(draws[:, :UNITS])).max(axis=1, keepdims=True)
         spreads = _INPUT_SPREADS[[number % len(_INPUT_SPREADS) for number, _ in keys]]
         spreads = spreads * self.weight_scale / n_columns**0.5
         return Reservoirs(
-            recurrent=draws[:, :UNITS] * (self.spectral_radius / radii)[:, None, None],
+            recurrent=draws[:, :UNITS] * (self.spectral_radius / radii)[:, None],
             weights=draws[:, UNITS + 1 :] * spreads[:, None, None],
             biases=np.linspace(-_MAX_BIAS, _MAX_BIAS, UNITS)[draws[:, UNITS].argsort()],
             leak_rate=self.leak_rate,

@@ -41,7 +41,7 @@ class ReservoirNodes:
     def rounding(self) -> Floats:
         return np.full(len(self), 1e-7)  # the states are always worked out in float64
 
-    def select(self, which: Mask | Integers | slice) -> "ReservoirNodes":
+    def select(self, which: Mask | Integers | slice) -> ReservoirNodes:
         owners, units = np.divmod(self.units[which], UNITS)
         used, places = np.unique(owners, return_inverse=True)
         return ReservoirNodes(self.reservoirs[used], places * UNITS + units)

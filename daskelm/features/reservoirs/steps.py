@@ -24,7 +24,7 @@ class Steps:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, which: slice | Mask | Integers) -> "Steps":
+    def __getitem__(self, which: slice | Mask | Integers) -> Steps:
         return replace(self, places=self.places[which])
 
     @property
@@ -35,11 +35,11 @@ class Steps:
     def nbytes(self) -> int:
         return self.values.nbytes + self.starts.nbytes + self.places.nbytes
 
-    def for_one_reader(self) -> "Steps":
+    def for_one_reader(self) -> Steps:
         """The same, such that the states worked out ahead go when the reader is done."""
         return replace(self, ahead={})
 
-    def trimmed(self) -> "Steps":
+    def trimmed(self) -> Steps:
         """A copy without the steps that no row rests on."""
         is_row = np.zeros(len(self.values) + self.reach + 1, np.int64)
         is_row[self.places + 1] = 1
@@ -50,7 +50,7 @@ class Steps:
         return Steps(self.values[needed], starts[needed], places, self.reach)
 
     @staticmethod
-    def join(runs: Sequence["Steps"]) -> "Steps":
+    def join(runs: Sequence[Steps]) -> Steps:
         runs = [run.trimmed() for run in runs]
         offsets = np.cumsum([0, *(len(run.values) for run in runs[:-1])])
         return Steps(

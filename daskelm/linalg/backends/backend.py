@@ -1,5 +1,6 @@
 """The primitives that the kernel, the solver and prediction need from a device."""
 
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -42,7 +43,10 @@ class Backend:
 
     def tile_rows(self, n_nodes: int, precision: Precision) -> int:
         """How many rows of H the kernel holds at a time."""
-        return int(np.clip(2**22 // n_nodes, 1024, 4096)) if precision == "int8" else 2048
+        # An odd number of cache lines. At a power of two, all nodes' rows compete for one set.
+        if precision != "int8":
+            return 2048 - 16 if precision == "float32" else 2048 - 8
+        return int(np.clip(2**22 // n_nodes, 2048, 4096)) // 128 * 128 + 64
 
     def panel_nodes(self, n_nodes: int, precision: Precision) -> int:
         """The width of the panels in which one triangle of HᵀH is formed."""
@@ -63,10 +67,19 @@ class Backend:
         """The uint8 q for which low + q * step is nearest to h."""
         return self.xp.astype(self.xp.round(h / step) - round(low / step), self.xp.uint8)
 
+    def shrink_levels(self, levels: DeviceArray, factors: DeviceArray) -> DeviceArray:
+        """Pull each column towards MID_LEVEL by a float32 factor of at most 1, and round it."""
+        centred = self.xp.astype(levels, self.xp.float32) - MID_LEVEL
+        return self.xp.astype(self.xp.round(centred * factors) + MID_LEVEL, self.xp.uint8)
+
     def level_product(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
         """(a - MID_LEVEL)(b - MID_LEVEL)ᵀ, exactly, in int32, for uint8 levels."""
         left, right = (self.xp.astype(levels, self.xp.float64) - MID_LEVEL for levels in (a, b))
         return self.xp.astype(left @ right.T, self.xp.int32)
+
+    def level_products(self, blocks: Sequence[DeviceArray], b: DeviceArray) -> list[DeviceArray]:
+        """`level_product` for each block, where a device can prepare b once for them all."""
+        return [self.level_product(a, b) for a in blocks]
 
     def product(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
         """abᵀ."""

@@ -17,7 +17,7 @@ class Banded:
     rotate: Callable[[Floats, bool], Floats]  # (columns, transpose) to Q columns, or Qᵀ columns
 
     @classmethod
-    def from_eigenvectors(cls, values: Floats, vectors: Floats) -> "Banded":
+    def from_eigenvectors(cls, values: Floats, vectors: Floats) -> Banded:
         return cls(
             values[None], lambda columns, transpose: (vectors.T if transpose else vectors) @ columns
         )

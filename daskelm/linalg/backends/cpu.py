@@ -1,6 +1,7 @@
 """The CPU backend: NumPy, LAPACK and ONNX Runtime, each where it is fastest."""
 
 import platform
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -46,6 +47,12 @@ class CpuBackend(Backend):
     def round_to_levels(self, h: HostArray, low: float, step: float) -> HostArray:
         return onnx_ops.round_to_levels(h, low, step)
 
+    def shrink_levels(self, levels: HostArray, factors: HostArray) -> HostArray:
+        shrunk = np.empty(levels.shape, np.uint8)
+        for nodes in spans(len(levels), max(1, _SMALL_TILE // len(factors))):  # within the cache
+            shrunk[nodes] = onnx_ops.shrink_levels(levels[nodes], factors)
+        return shrunk
+
     def product(self, a: HostArray, b: HostArray) -> HostArray:
         return onnx_ops.product(a, b) if _suits_onnx(a, len(b)) else a @ b.T
 
@@ -53,9 +60,12 @@ class CpuBackend(Backend):
         return onnx_ops.matmul(a, b) if _suits_onnx(a, b.shape[1]) else a @ b
 
     def level_product(self, a: HostArray, b: HostArray) -> HostArray:
+        return self.level_products([a], b)[0]
+
+    def level_products(self, blocks: Sequence[HostArray], b: HostArray) -> list[HostArray]:
         if not _levels_are_exact():
             raise DeviceError('8-bit products are not exact on this CPU; use precision="float32".')
-        return onnx_ops.level_product(a, b)
+        return onnx_ops.level_products(blocks, b)
 
     # LAPACK reads our row-major lower triangles as column-major upper ones, which saves a copy.
 
@@ -110,7 +120,7 @@ def _levels_are_exact() -> bool:
     """Try the pairs of levels that would saturate first."""
     levels = np.tile(np.array([[0], [2 * MID_LEVEL]], np.uint8), (16, 256))
     centred = levels.astype(np.int64) - MID_LEVEL
-    return np.array_equal(onnx_ops.level_product(levels, levels), centred @ centred.T)
+    return np.array_equal(onnx_ops.level_products([levels], levels)[0], centred @ centred.T)
 
 
 CPU = CpuBackend()

@@ -16,7 +16,7 @@ _COMPUTE_TYPES = {"float32": 69, "float64": 70, "int32": 72}
 _ALIGNMENT = 16  # of the sides of int8 matrices, for tensor cores
 
 
-def cuda_backend() -> "CudaBackend":
+def cuda_backend() -> CudaBackend:
     """The backend, once a card has shown that it works."""
     _cupy()
     return CudaBackend()

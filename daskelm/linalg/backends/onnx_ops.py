@@ -5,6 +5,7 @@ them would take most of a second.
 """
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from daskelm.linalg.arrays import MID_LEVEL, HostArray
 
 _MID_LEVEL = np.array(MID_LEVEL, np.uint8)
+_ONE = np.array(1, np.float32)
 
 
 def tanh(z: HostArray) -> HostArray:
@@ -25,6 +27,10 @@ def round_to_levels(h: HostArray, low: float, step: float) -> HostArray:
     return _run("quantize", h.dtype, h=h, scale=scale, zero=zero)
 
 
+def shrink_levels(q: HostArray, factors: HostArray) -> HostArray:
+    return _run("shrink", q.dtype, q=q, factors=factors, one=_ONE, mid=_MID_LEVEL)
+
+
 def product(a: HostArray, b: HostArray) -> HostArray:
     return _run("product", a.dtype, a=a, b=b)
 
@@ -33,8 +39,10 @@ def matmul(a: HostArray, b: HostArray) -> HostArray:
     return _run("matmul", a.dtype, a=a, b=b)
 
 
-def level_product(a: HostArray, b: HostArray) -> HostArray:
-    return _run("product", a.dtype, a=a, b=(b - _MID_LEVEL).view(np.int8), mid=_MID_LEVEL)
+def level_products(blocks: Sequence[HostArray], b: HostArray) -> list[HostArray]:
+    signed = (b - _MID_LEVEL).view(np.int8)
+    right = _run("transpose", signed.dtype, b=signed)
+    return [_run("matmul", a.dtype, a=a, b=right, mid=_MID_LEVEL) for a in blocks]
 
 
 def _run(kernel: str, dtype: np.dtype[Any], **inputs: HostArray) -> HostArray:

@@ -41,10 +41,13 @@ class Spectrum:
 
     def freedom(self, alphas: Floats) -> Floats:
         values, masses = self.values[-_PROBES:].ravel(), self.masses[-_PROBES:].ravel()
-        return values / (values + alphas[:, None]) @ masses / _PROBES
+        freedom: Floats = values / (values + alphas[:, None]) @ masses / _PROBES
+        return freedom
 
     def added_squares(self, alphas: Floats) -> Floats:
         """The residual sum of squares at each ridge, less that at this one."""
         values, masses = self.values[:-_PROBES].ravel(), self.masses[:-_PROBES].ravel()
         new, old = alphas[:, None], self.alpha
-        return (new - old) * (values * (new + old) + 2 * new * old) / (values + new) ** 2 @ masses
+        rises = (new - old) * (values * (new + old) + 2 * new * old) / (values + new) ** 2
+        total: Floats = rises @ masses
+        return total

@@ -11,6 +11,7 @@ from daskelm.engine.reduction import run_pass
 from daskelm.features.uncertainty import held_out_outputs
 from daskelm.linalg.arrays import Floats
 from daskelm.linalg.summary import Summary
+from daskelm.linalg.validation import ForwardSplits
 from daskelm.model import passes
 from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.selection.tuning import score_grid
@@ -37,7 +38,7 @@ def method_of(model: Model) -> str:
     if not splits.held_out:
         return f"estimated by GCV from {model.n_rows:,} rows"
     n_rows = sum(splits.folds[index].count for index in splits.held_out)
-    order = ", forward in time" if model.validation.method == "forward" else ""
+    order = ", forward in time" if isinstance(splits, ForwardSplits) else ""
     return f"on {n_rows:,} held-out rows{order}"
 
 
@@ -81,6 +82,8 @@ def sample_of(model: Model, data: AlignedData | None) -> Rows | None:
 def held_out(model: Model, sample: Rows | None) -> HeldOut | None:
     """For those rows of the sample that chose no nodes, if there are any."""
     if sample is None or not has_score(model):
+        return None
+    if model.validation.is_pruned_on_all or model.folds_overlap:  # so only batches can judge
         return None
     splits = model.validation.of_folds(model.folds_of(model.active), model.evidence)
     if sample.fold is not None and splits.held_out:

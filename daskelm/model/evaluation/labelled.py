@@ -38,14 +38,18 @@ def statistics(model: Model) -> xr.Dataset:
 
 
 def scores(found: Scores, model: Model) -> xr.Dataset:
+    """Scores that flatter the nodes still rank them well, but are not given as errors."""
     size, alpha = found.best()
-    method = "gcv" if found.by_fold is None else model.validation.method
+    grid, best = ("size", "alpha"), found.overall.min()
     results = xr.Dataset(
-        {"mse": (("size", "alpha"), found.overall)},
+        {
+            "mse": (grid, np.where(model.can_validate, found.overall, np.nan)),
+            "relative": (grid, found.overall / best if best else 1 + found.overall),
+        },
         {"size": found.sizes, "alpha": found.alphas},
-        {"method": method, "best_size": size, "best_alpha": alpha},
+        {"method": found.method, "best_size": size, "best_alpha": alpha},
     )
-    if found.by_fold is None:
+    if found.by_fold is None or not model.can_validate:
         return results
     by_fold = (("fold", "size", "alpha"), found.by_fold)
     return results.assign(fold_mse=by_fold).assign_coords(

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _TILE_ROWS, _TILE_OUTPUTS = 2**14, 2**17
 _LEAST_PROBABILITY = np.finfo(np.float64).eps  # where scikit-learn's log loss stops too
-Pairs = dict[str, tuple[Any, Any]]  # by metric: the model's value, and the baseline's
+type Pairs = dict[str, tuple[Any, Any]]  # by metric: the model's value, and the baseline's
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Evaluation:
     overall: Pairs
     by_name: dict[str, Pairs]  # for each class, label or target, where there are several
 
-    def frame(self) -> "pd.DataFrame":
+    def frame(self) -> pd.DataFrame:
         import pandas as pd
 
         pairs = self.overall | {
@@ -54,7 +54,7 @@ class Evaluation:
 
 def evaluate(model: Predictor, data: AlignedData) -> Evaluation:
     if model.schema.task == "regression":
-        errors = _tallied(model, _with_gaps(data), _Errors(model.target_scaling[0]))
+        errors = _tallied(model, _with_gaps(data), _Errors((model.target_scaling[0],)))
         return errors.evaluation(model.schema)
     return _tallied_classes(model, data).evaluation(model.schema)
 
@@ -68,7 +68,7 @@ def of_classes(model: Predictor, outputs: Floats, rows: Rows) -> Evaluation:
 def score(model: Predictor, data: AlignedData) -> float:
     """R² or accuracy, which need no probabilities."""
     if model.schema.task == "regression":
-        errors = _tallied(model, _with_gaps(data), _Errors(np.zeros(1)))
+        errors = _tallied(model, _with_gaps(data), _Errors(()))
         return float(errors.r2(errors.squares[0])[errors.scored].mean())
     hits = _tallied(model, data, _Hits(model.schema))
     return hits.right / hits.weight
@@ -116,11 +116,8 @@ class _Tally(Protocol):
     def __add__(self, other: Self) -> Self: ...
 
 
-T = TypeVar("T", bound=_Tally)
-
-
 @dataclass(frozen=True)
-class _Score(Generic[T]):
+class _Score[T: _Tally]:
     outputs: Callable[[HostArray], Floats]
     empty: T
     tile_rows: int
@@ -142,7 +139,7 @@ def _with_gaps(data: AlignedData) -> AlignedData:
     return replace(data, intake=replace(data.intake, fills_targets=not data.intake.cells))
 
 
-def _tallied(model: Predictor, data: AlignedData, empty: T) -> T:
+def _tallied[T: _Tally](model: Predictor, data: AlignedData, empty: T) -> T:
     n_targets = model.schema.n_targets
     fewest = min(256, max(32, 2**21 // n_targets))  # of a wide field, even 256 rows are much
     tile_rows = min(_TILE_ROWS, max(fewest, _TILE_OUTPUTS // n_targets))
@@ -153,11 +150,11 @@ def _tallied(model: Predictor, data: AlignedData, empty: T) -> T:
     return tally
 
 
-def _tallied_classes(model: Predictor, data: AlignedData) -> "_Classes":
+def _tallied_classes(model: Predictor, data: AlignedData) -> _Classes:
     return _tallied(model, data, _no_classes(model))
 
 
-def _no_classes(model: Predictor) -> "_Classes":
+def _no_classes(model: Predictor) -> _Classes:
     schema = model.schema
     usual = model.target_scaling[0] > 0.5 if schema.classes is None else None
     return _Classes(schema, to_probabilities(model), usual)
@@ -174,7 +171,7 @@ class _Sums:
 
 @dataclass
 class _Errors(_Sums):
-    constant: Floats  # what the baseline predicts
+    baselines: tuple[Floats, ...]  # the constant that each predicts
     n_rows: int = 0
     squares: Any = 0  # (model or baseline, target)
     magnitudes: Any = 0
@@ -182,11 +179,14 @@ class _Errors(_Sums):
 
     def add(self, outputs: Floats, rows: Rows) -> None:
         y, weights = rows.y.reshape(outputs.shape), rows.weights()
-        errors = np.abs([y - outputs, y - self.constant])
-        errors[:, np.isnan(y)] = 0  # the gaps in a field
+        errors = np.empty((1 + len(self.baselines), *outputs.shape))
+        for error, predicted in zip(errors, (outputs, *self.baselines), strict=True):
+            np.subtract(y, predicted, out=error)
+        if (gaps := np.isnan(y)).any():  # in a field
+            errors[:, gaps] = 0
         self.n_rows += len(rows)
-        self.magnitudes = self.magnitudes + weights @ errors
-        self.squares = self.squares + weights @ errors**2
+        self.magnitudes = self.magnitudes + weights @ np.abs(errors, out=errors)
+        self.squares = self.squares + weights @ np.square(errors, out=errors)
         self.targets = (sum(self.targets, Moments.of(y, rows.weight, ["number"])),)
 
     def __add__(self, other: Self) -> Self:

@@ -15,7 +15,6 @@ from daskelm.engine.reduction import parallelism
 from daskelm.errors import InputError
 from daskelm.features.layer import Layer
 from daskelm.features.network import Network
-from daskelm.features.uncertainty import Spread
 from daskelm.linalg.arrays import Floats, HostArray, Mask
 from daskelm.linalg.backends.cpu import CPU
 from daskelm.model.predictor import Predictor
@@ -46,7 +45,8 @@ def probabilities(model: Predictor, *, log: bool) -> RowFunction:
 
 
 def deviations(model: Model) -> RowFunction:
-    apply = partial(_deviations, model.spread, model.schema)
+    spread = model.spread.at if model.settings.precision == "float64" else model.spread.near
+    apply = partial(_deviations, spread, model.schema)
     labels = replace(_like_y(model.schema), name="std")
     return RowFunction(apply, model.schema.y_shape, _FLOAT, len(model.node_ids), labels)
 
@@ -116,8 +116,8 @@ def _signed(outputs: Floats, *, binary: bool) -> Floats:
     return outputs[:, 1] - outputs[:, 0] if binary else 2 * outputs - 1
 
 
-def _deviations(spread: Spread, schema: Schema, x: HostArray) -> Floats:
-    return spread.at(x).reshape(len(x), *schema.y_shape)
+def _deviations(spread: Callable[[HostArray], Floats], schema: Schema, x: HostArray) -> Floats:
+    return spread(x).reshape(len(x), *schema.y_shape)
 
 
 def _read_hidden(layer: Layer, active: Mask, segment: Segment, chunk: int) -> Floats:

@@ -126,7 +126,7 @@ def _places(rows: _Listed) -> Integers:
     places = np.clip(odds, _LOWEST_ODDS, _HIGHEST_ODDS, out=odds).view(np.int32)
     places -= _LOWEST_ODDS.view(np.int32)
     places >>= _ODDS_BITS - bits
-    places += np.arange(odds.shape[1], dtype=np.int32) << bits
+    places += np.arange(np.size(odds, 1), dtype=np.int32) << bits
     places += places
     places += rows.is_member
     return places.astype(np.int64)

@@ -70,8 +70,7 @@ class FitPlan:
 def fit(plan: FitPlan, data: AlignedData, writer: Writer | None) -> Model:
     _require_memory(plan, plan.schema, data.n_features)
     source = passes.source_of(data, plan.n_held_nodes(data.n_features))
-    is_too_wide = choosing.empty_sample(plan.schema, source).size < first_nodes.FEWEST_ROWS
-    if plan.settings.init == "auto" and is_too_wide:
+    if plan.settings.init == "auto" and _is_too_wide_to_guide(plan, source):
         plan = replace(plan, settings=replace(plan.settings, init="random"))
     found = _scan(plan, data, source, writer)
     model = _with_nodes(plan, found, writer)
@@ -88,6 +87,8 @@ def fit(plan: FitPlan, data: AlignedData, writer: Writer | None) -> Model:
     if plan.is_blocked:
         return blocked.fit(model, found).noting("fit")
     model = passes.after_passes(model, _summarised(plan, model, source, found))
+    if model.validation.spent_folds:
+        model = replace(model, validation=model.validation.having_seen(model.partitions))
     model = without_spent_buffer(model).noting("fit")
     return model if plan.streaming else batches.scored_in_turn(model.solve())
 
@@ -102,7 +103,7 @@ def without_spent_buffer(model: Model) -> Model:
 def _scan(plan: FitPlan, data: AlignedData, source: Source, writer: Writer | None) -> ScanResult:
     n_drawn, n_features = plan.n_hidden + plan.reserve, data.n_features
     pilot_rows = precision.pilot_rows(data.n_rows, plan.n_held_nodes(n_features), n_features)
-    accumulators = scanning.for_encoding(
+    *statistics, sample = scanning.for_encoding(
         plan.schema,
         plan.scaling,
         pilot_rows=pilot_rows,
@@ -110,13 +111,14 @@ def _scan(plan: FitPlan, data: AlignedData, source: Source, writer: Writer | Non
         by_class=plan.class_weight is not None,
     )
     if plan.may_be_guided:
-        accumulators += (choosing.empty_sample(plan.schema, source),)
+        statistics.append(choosing.empty_sample(plan.schema, source))
     rows: RowStore = NoRows(is_resumable=bool(writer))
     if writer and plan.settings.keep != "statistics":
         rows = StoredRows(writer, plan.settings.keep)
     elif not writer and _is_too_short(plan, data.n_rows):
         rows = BufferedRows()
-    return rows.scan(source, (*accumulators, Batches(data.batch_name)))
+    # The sample goes last, to use the keys that the others have worked out.
+    return rows.scan(source, (*statistics, Batches(data.batch_name), sample))
 
 
 def _with_nodes(plan: FitPlan, found: ScanResult, writer: Writer | None) -> Model:
@@ -167,6 +169,10 @@ def _summarised(
         if scan.name or not is_open_ended or model.layer.is_exact:
             attempts = precision.attempts(model, found, scan.n_rows)
         yield batches.summarised(model, source, found, scan, sequence=sequence, attempts=attempts)
+
+
+def _is_too_wide_to_guide(plan: FitPlan, source: Source) -> bool:
+    return choosing.empty_sample(plan.schema, source).size < first_nodes.FEWEST_ROWS
 
 
 def _is_too_short(plan: FitPlan, n_rows: int | None) -> bool:

@@ -24,14 +24,14 @@ class _Times:
     sample: Sample = Sample(_SAMPLED_TIMES)
     latest: float = -np.inf
 
-    def adding(self, index: int, rows: Rows) -> "_Times":
+    def adding(self, index: int, rows: Rows) -> _Times:
         times = rows.x[:, self.column].astype(np.float64)
         sample = self.sample.adding(index, Rows(times[:, None], times, key=rows.quick_keys))
         return replace(
             self, sample=sample, latest=float(np.fmax.reduce(times, initial=self.latest))
         )
 
-    def __add__(self, other: "_Times") -> "_Times":
+    def __add__(self, other: _Times) -> _Times:
         return replace(
             self, sample=self.sample + other.sample, latest=max(self.latest, other.latest)
         )
@@ -41,11 +41,11 @@ class _Times:
 class _GroupSizes:
     sizes: Counter[int] = field(default_factory=Counter)
 
-    def adding(self, index: int, rows: Rows) -> "_GroupSizes":
+    def adding(self, index: int, rows: Rows) -> _GroupSizes:
         keys, counts = np.unique(group_keys(np.asarray(rows.fold)), return_counts=True)
         return self + _GroupSizes(Counter(dict(zip(keys.tolist(), counts.tolist(), strict=True))))
 
-    def __add__(self, other: "_GroupSizes") -> "_GroupSizes":
+    def __add__(self, other: _GroupSizes) -> _GroupSizes:
         return _GroupSizes(self.sizes + other.sizes)
 
 

@@ -21,6 +21,7 @@ from daskelm.features.encoders.gaps import GapCounts
 from daskelm.features.encoders.moments import Extent, Moments
 from daskelm.features.encoding import Encoding, ScalingRule
 from daskelm.linalg.arrays import HostArray
+from daskelm.linalg.weights import are_many
 
 logger = logging.getLogger("daskelm")
 
@@ -43,7 +44,7 @@ def for_encoding(
     centre_rows: int = 0,
     by_class: bool = False,
 ) -> tuple[Accumulator, ...]:
-    """`by_class` is for class weights, which are known only after the scan."""
+    """A sample is last. `by_class` is for class weights, which are known only after the scan."""
     kinds = schema.columns.kinds
     most_rows = max(_FEWEST_FIELD_ROWS, _SAMPLE_TARGETS // (*schema.y_shape, 1)[0])
     size = min(max(pilot_rows, centre_rows, profile_rows(schema)), most_rows)
@@ -51,8 +52,8 @@ def for_encoding(
     return (
         Labels(schema.task),
         ColumnStatistics(kinds, frozenset(wanted - {Moments} if by_class else wanted)),
-        (Sample if centre_rows else QuickSample)(size),
         *([ClassMoments(kinds)] if by_class else []),
+        (Sample if centre_rows else QuickSample)(size),
     )
 
 
@@ -73,6 +74,8 @@ def completed_schema(
         raise no_rows()
     schema = _without_masked_cells(schema, found)
     labels, schema = found[Labels], replace(schema, **omissions(found, schema))
+    if (sample := found[Sample].rows) is not None:
+        schema = replace(schema, bands_weights=are_many(sample.weight))
     if labels.folds is not None:
         schema = schema.with_fold_labels(labels.folds)
     for seen in () if labels.classes is None else (labels.classes, classes):
@@ -124,9 +127,8 @@ def omissions(found: ScanResult, schema: Schema) -> dict[str, Any]:
     """The rows that a scan skipped and the cells that it found missing, if any."""
     names = schema.columns.names or range(schema.columns.count)
     gaps = found[ColumnStatistics].found.get(GapCounts)
-    counts = gaps.counts if gaps else np.zeros(0, int)
-    gapped = np.setdiff1d(np.flatnonzero(counts), np.array(schema.columns.masked, int))
-    missing = {str(names[i]): int(counts[i]) for i in gapped}
+    counts, masked = gaps.counts.tolist() if gaps else [], {*schema.columns.masked}
+    missing = {str(names[i]): n for i, n in enumerate(counts) if n and i not in masked}
     if found.n_skipped or missing:
         logger.info("Rows skipped: %d. Missing cells filled in: %s.", found.n_skipped, missing)
         return {"n_skipped": found.n_skipped, "n_missing": missing}

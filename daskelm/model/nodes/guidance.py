@@ -97,7 +97,7 @@ def with_spent_folds(model: Model, data: AlignedData | None) -> Model:
     counts = np.array([fold.count for fold in model.folds])
     is_whole = model.validation.spent_folds or model.has_discrete_inputs
     schema = model.schema if is_whole else choosing.with_judging_fold(model.schema)
-    plan = model.validation.spending(schema, counts)
+    plan = model.validation.spending(schema, counts).having_seen(model.partitions)
     if plan == model.validation:
         return model
     spent = model.changed(schema=schema, validation=plan)

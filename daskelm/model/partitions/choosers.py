@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from daskelm.data.identity import Keys
+from daskelm.data.identity import Keys, marks_of
 from daskelm.features.storable import storable
 from daskelm.linalg.arrays import HostArray
 
@@ -20,19 +20,15 @@ class Choosers:
     def __len__(self) -> int:
         return len(self.marks) + self.n_unmarked
 
-    def adding(self, keys: Keys) -> "Choosers":
-        marks = np.sort(np.concatenate([self.marks, _marks(keys)]))
+    def adding(self, keys: Keys) -> Choosers:
+        marks = np.sort(np.concatenate([self.marks, marks_of(keys)]))
         return Choosers(marks[np.diff(marks, prepend=-1) > 0], self.n_unmarked)
 
-    def unmarked(self) -> "Choosers":
+    def unmarked(self) -> Choosers:
         return Choosers(n_unmarked=len(self))
 
-    def without(self, keys: Keys) -> tuple["Choosers", int]:
+    def without(self, keys: Keys) -> tuple[Choosers, int]:
         """Also gives how many of those rows were among them."""
-        marks = _marks(keys)
+        marks = marks_of(keys)
         found = marks[np.isin(marks, self.marks)]
         return Choosers(self.marks[~np.isin(self.marks, found)], self.n_unmarked), len(found)
-
-
-def _marks(keys: Keys) -> HostArray:
-    return (keys >> np.uint64(32)).astype(np.uint32)

@@ -7,6 +7,7 @@ from uuid import uuid4
 from daskelm.data.subsets.batch_names import UNNAMED
 from daskelm.linalg.arrays import Precision
 from daskelm.linalg.summary import Folds
+from daskelm.model.partitions.receipts import Receipts
 from daskelm.model.partitions.statistics import Statistics, Summaries
 from daskelm.store.segments import Segment, StoredSegment
 
@@ -25,13 +26,13 @@ class Batch:
     error: float | None = None  # the RMSE of the model before it learned these rows
     outside: float | None = None  # the share of their cells that earlier rows had not covered
 
-    def adding(self, digest: int, n_distinct: int) -> "Batch":
+    def adding(self, digest: int, n_distinct: int) -> Batch:
         grown = replace(self, n_distinct=self.n_distinct + n_distinct)
         if self.name:
             return replace(grown, digest=(self.digest + digest) % 2**64)
         return replace(grown, contents=(*self.contents[1 - _CONTENTS_KEPT :], digest))
 
-    def without(self, digest: int, n_distinct: int) -> "Batch":
+    def without(self, digest: int, n_distinct: int) -> Batch:
         """`n_distinct` is what is left."""
         if self.name:
             return replace(self, digest=(self.digest - digest) % 2**64, n_distinct=n_distinct)
@@ -61,6 +62,7 @@ class Partition:
     statistics: Statistics
     weight: float = 0.0  # kept up for named batches
     segments: tuple[Segment, ...] = ()  # all of its rows, where they are kept
+    receipts: Receipts = field(default_factory=Receipts)  # `forget` asks these where they are not
     version: str = field(default_factory=lambda: uuid4().hex)  # changes with its old nodes' sums
 
     @property
@@ -81,22 +83,26 @@ class Partition:
             "precision": self.precision,
         }
 
-    def changed(self, **changes: Any) -> "Partition":
+    def changed(self, **changes: Any) -> Partition:
         return replace(self, version=uuid4().hex, **changes)
 
-    def holding(self, folds: Folds, **changes: Any) -> "Partition":
+    def holding(self, folds: Folds, **changes: Any) -> Partition:
         """With other statistics, in the same arithmetics."""
         statistics = Summaries.of(folds, self.statistics.is_mixed)
         n_rows, weight = sum(f.count for f in folds), sum(f.weight for f in folds)
         return self.changed(statistics=statistics, n_rows=n_rows, weight=weight, **changes)
 
-    def extended(self, folds: Folds) -> "Partition":
+    def extended(self, folds: Folds) -> Partition:
         """With statistics that only have further nodes."""
         return replace(
             self, statistics=Summaries.of(folds, self.statistics.is_mixed, self.statistics.items)
         )
 
-    def without_hidden(self) -> "Partition":
+    def unmarked(self) -> Partition:
+        """Without the hashes by which a guessed row could be confirmed."""
+        return replace(self, batch=replace(self.batch, contents=()), receipts=Receipts())
+
+    def without_hidden(self) -> Partition:
         """Drop the kept H, which another arithmetic or scaling would not reproduce."""
         bare = (replace(s, hidden={}) if isinstance(s, StoredSegment) else s for s in self.segments)
         return replace(self, segments=tuple(bare))

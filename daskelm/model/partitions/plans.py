@@ -15,10 +15,11 @@ from daskelm.linalg.arrays import HostArray, Integers, Mask
 from daskelm.linalg.summary import Folds, Summary, pooled
 from daskelm.linalg.validation import Evidence, ForwardSplits, Splits
 from daskelm.model.partitions.partition import Partition
+from daskelm.model.partitions.statistics import Statistics, Summaries, target_totals
 
 JUDGE_ONE_IN = 8  # the share of the rows that never choose nodes
 JUDGED_BATCHES = 5  # the latest; each costs a solve for every update
-Adder = Callable[[Sequence[Partition]], Folds]
+type Adder = Callable[[Sequence[Partition]], Folds]
 
 
 @storable("k-fold")
@@ -28,7 +29,26 @@ class CrossValidation:
 
     spent_folds: tuple[int, ...] = ()
     is_pruned_on_all: bool = False  # folds can then still guide choices, but give no honest score
-    method = "k-fold"
+
+    def can_judge(self, partitions: Sequence[Partition], total: Statistics) -> bool:
+        """False once every row may have chosen nodes, when any score would flatter them."""
+        if self.is_pruned_on_all or not self.spent_folds:
+            return not self.is_pruned_on_all
+        folds = total.totals()
+        return any(folds[index].count for index in self.judges(len(folds)))
+
+    def judges_by_folds(self, partitions: Sequence[Partition]) -> bool:
+        return True
+
+    def separates_neighbours(self, schema: Schema, total: Statistics) -> bool:
+        """Whether the folds are blocks of rows. Hashed ones are not, and nor is GCV's lone one."""
+        if schema.fold_labels is None or not isinstance(total, Summaries):
+            return schema.fold_labels is not None and schema.n_folds > 1
+        return sum(bool(fold.count) for fold in target_totals(total)) > 1
+
+    def having_seen(self, partitions: Sequence[Partition]) -> Self:
+        """After rows of these have had a say in the nodes."""
+        return self
 
     def judges(self, n_folds: int) -> tuple[int, ...]:
         return tuple(fold for fold in range(n_folds) if fold not in self.spent_folds)
@@ -61,12 +81,19 @@ class CrossValidation:
         return schema.labels_of_folds
 
 
+@storable("shuffled-k-fold")
+@dataclass(frozen=True)
+class ShuffledFolds(CrossValidation):
+    """A splitter has given the rows their fold labels at random."""
+
+    def separates_neighbours(self, schema: Schema, total: Statistics) -> bool:
+        return False
+
+
 @storable("forward-by-fold")
 @dataclass(frozen=True)
 class ForwardByFold(CrossValidation):
     """The folds are stretches of time, as those of `TimeSeriesSplit` are."""
-
-    method = "forward"
 
     def of_folds(self, folds: Folds, evidence: Evidence) -> Splits:
         return ForwardSplits(folds, self.judges(len(folds)), evidence)
@@ -75,9 +102,23 @@ class ForwardByFold(CrossValidation):
 @storable("forward-by-batch")
 @dataclass(frozen=True)
 class ForwardByBatch(CrossValidation):
-    """The latest batches are each judged from those before. A lone one is judged by its folds."""
+    """The latest batches are each judged from those before. A lone one is judged by its folds.
 
-    method = "forward"
+    Nodes that were chosen on a batch know its time, so only later batches give an honest score.
+    """
+
+    last_seen: int = -1  # the sequence of the latest batch that had a say in the nodes
+
+    def can_judge(self, partitions: Sequence[Partition], total: Statistics) -> bool:
+        if self.judges_by_folds(partitions):
+            return super().can_judge(partitions, total)
+        return partitions[-1].batch.sequence > self.last_seen
+
+    def judges_by_folds(self, partitions: Sequence[Partition]) -> bool:
+        return len(partitions) == 1
+
+    def having_seen(self, partitions: Sequence[Partition]) -> Self:
+        return replace(self, last_seen=max(self.last_seen, partitions[-1].batch.sequence))
 
     def splits(
         self,
@@ -86,7 +127,7 @@ class ForwardByBatch(CrossValidation):
         nodes: Mask | Integers,
         evidence: Evidence,
     ) -> Splits:
-        if not (latest := _latest(partitions)):
+        if not (latest := self._latest(partitions)):
             return super().splits(partitions, add, nodes, evidence)
         stretches = [pooled(add(partitions[: -len(latest)])).select(nodes)]
         nothing = Summary.empty(stretches[0].n_nodes, stretches[0].n_targets)
@@ -96,9 +137,10 @@ class ForwardByBatch(CrossValidation):
         return ForwardSplits(tuple(stretches), tuple(range(1, len(stretches), 2)), evidence)
 
     def labels(self, schema: Schema, partitions: Sequence[Partition]) -> HostArray:
-        names = [n for p in _latest(partitions) for n in (p.name, f"{p.name} (chose nodes)")]
+        names = [n for p in self._latest(partitions) for n in (p.name, f"{p.name} (chose nodes)")]
         return np.array(["(earlier)", *names]) if names else schema.labels_of_folds
 
-
-def _latest(partitions: Sequence[Partition]) -> Sequence[Partition]:
-    return partitions[1:][-JUDGED_BATCHES:]
+    def _latest(self, partitions: Sequence[Partition]) -> Sequence[Partition]:
+        """Until an unseen one comes, those that the nodes have seen still guide the ridge."""
+        latest = partitions[1:][-JUDGED_BATCHES:]
+        return [each for each in latest if each.batch.sequence > self.last_seen] or latest

@@ -15,24 +15,24 @@ from daskelm.engine.reduction import run_pass
 from daskelm.engine.resuming import Copier
 from daskelm.errors import DamagedStoreError
 from daskelm.features.layer import Layer
-from daskelm.linalg.arrays import Precision, hidden_dtype
 from daskelm.linalg.backends.backend import Backend
+from daskelm.model.partitions.hidden_costs import HiddenMatrix, pays_to_keep
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.settings import Keep
 from daskelm.store.items import Writer
 from daskelm.store.segments import HeldSegment, Segment, StoredSegment, hold, is_committable
 
-# Reading a byte of H costs about as much as projecting this many inputs.
-_INPUTS_PER_HIDDEN_BYTE = 100
-Accumulators = tuple[Accumulator, ...]
+type Accumulators = tuple[Accumulator, ...]
 
 
 class RowStore(Protocol):
     def scan(self, source: Source, accumulators: Accumulators) -> ScanResult:
         """The first pass over new rows. `Batches` gets the segments in which they are kept."""
 
-    def hidden_writer(self, layer: Layer, precision: Precision, n_entries: int) -> Writer | None:
-        """Where a pass is to write that many entries of H, if anywhere."""
+    def hidden_writer(
+        self, hidden: HiddenMatrix, *, n_additions: int, n_folds: int
+    ) -> Writer | None:
+        """Where a pass is to write the missing part of H, if anywhere."""
 
     def adopted(self, segments: Sequence[Segment]) -> tuple[Segment, ...]:
         """Another model's segments, such that they outlast its store."""
@@ -46,7 +46,7 @@ class NoRows:
         digests = (Digests(),) if self.is_resumable else ()
         return run_pass(Scan((*accumulators, *digests)), source, "Scanning rows")
 
-    def hidden_writer(self, layer: Layer, precision: Precision, n_entries: int) -> None:
+    def hidden_writer(self, hidden: HiddenMatrix, *, n_additions: int, n_folds: int) -> None:
         return None
 
     def adopted(self, segments: Sequence[Segment]) -> tuple[Segment, ...]:
@@ -85,12 +85,17 @@ class StoredRows:
             copier = replace(copier, earlier={})
         return run_pass(_keeping(accumulators, copier), source, "Copying rows")
 
-    def hidden_writer(self, layer: Layer, precision: Precision, n_entries: int) -> Writer | None:
-        if not self._keeps_hidden(layer, precision):
-            return None
-        size = n_entries * hidden_dtype(precision).itemsize
-        require_disk(self.writer.root, size, 'Pass keep="inputs", so that H is not stored.')
-        return self.writer
+    def hidden_writer(
+        self, hidden: HiddenMatrix, *, n_additions: int, n_folds: int
+    ) -> Writer | None:
+        if self.keep == "hidden":
+            remedy = 'Pass keep="inputs", so that H is not stored.'
+            require_disk(self.writer.root, hidden.missing_bytes, remedy)
+            return self.writer
+        pays = self.keep == "auto" and pays_to_keep(
+            hidden, self.writer, n_additions=n_additions, n_folds=n_folds
+        )
+        return self.writer if pays else None
 
     def adopted(self, segments: Sequence[Segment]) -> tuple[Segment, ...]:
         def own(segment: Segment) -> Segment:
@@ -105,15 +110,13 @@ class StoredRows:
 
     def written(self, partition: Partition, layer: Layer, backend: Backend) -> Partition:
         """With its segments, and any H that is kept, on disk just as they stand."""
-        kept = (
-            layer if self._keeps_hidden(layer, partition.precision) else replace(layer, blocks=())
-        )
+        keeps_hidden = self.keep == "hidden"
+        if self.keep == "auto":  # as the passes have chosen
+            hidden = HiddenMatrix(layer, partition.precision, backend, partition.segments)
+            keeps_hidden = hidden.is_mostly_kept and hidden.has_room(self.writer)
+        kept = layer if keeps_hidden else replace(layer, blocks=())
         rewrite = Rewrite(self.writer, kept, partition.precision, backend)
         return replace(partition, segments=rewrite.apply(partition.segments))
-
-    def _keeps_hidden(self, layer: Layer, precision: Precision) -> bool:
-        pays = layer.n_features >= _INPUTS_PER_HIDDEN_BYTE * hidden_dtype(precision).itemsize
-        return self.keep == "hidden" or (self.keep == "auto" and pays)
 
 
 def is_small(source: Source) -> bool:

@@ -36,10 +36,10 @@ class Statistics(Protocol):
 
     def totals(self) -> Sequence[Totals]: ...
 
-    def written(self, writer: Writer, layer: Layer) -> "Statistics":
+    def written(self, writer: Writer, layer: Layer) -> Statistics:
         """The same, with every item in that store."""
 
-    def detached(self) -> "Statistics":
+    def detached(self) -> Statistics:
         """The same, owing nothing to a store's next commit."""
 
 
@@ -65,7 +65,7 @@ class Summaries:
     @classmethod
     def of(
         cls, folds: Folds, is_mixed: bool = False, items: Mapping[str, Item] | None = None
-    ) -> "Summaries":
+    ) -> Summaries:
         held = Summaries(lambda: folds, items, is_mixed=is_mixed)
         held.folds()
         return held
@@ -73,7 +73,7 @@ class Summaries:
     @staticmethod
     def stored(
         items: Mapping[str, Item], layer: Layer, *, is_mixed: bool = False, caches: bool = True
-    ) -> "Summaries":
+    ) -> Summaries:
         return Summaries(partial(_read, items, layer), items, is_mixed=is_mixed, caches=caches)
 
     @property
@@ -93,7 +93,7 @@ class Summaries:
     def totals(self) -> Folds:
         return self.folds()
 
-    def written(self, writer: Writer, layer: Layer, *, release: bool = False) -> "Summaries":
+    def written(self, writer: Writer, layer: Layer, *, release: bool = False) -> Summaries:
         """With `release` they leave memory, so that it does not grow with their number."""
         keys = [TOTALS, *[block.key for block in layer.blocks]]
         if all(key in self.items and self.items[key].root == writer.root for key in keys):
@@ -112,7 +112,7 @@ class Summaries:
             return Summaries.stored(items, layer, is_mixed=self.is_mixed, caches=not release)
         return Summaries.of(folds, self.is_mixed, items)
 
-    def detached(self) -> "Summaries":
+    def detached(self) -> Summaries:
         return Summaries(self.folds, is_mixed=self.is_mixed, caches=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -149,14 +149,14 @@ class Tiles:
     def totals(self) -> tuple[Diagonal]:
         return (self.diagonal,)
 
-    def written(self, writer: Writer, layer: Layer) -> "Tiles":
+    def written(self, writer: Writer, layer: Layer) -> Tiles:
         if self.rest:
             return self
         arrays = by_fold(self.totals()) | by_fold(self.totals(), _OF_NODES)
         arrays["diagonal"] = ("node",), self.diagonal.diagonal
         return Tiles(self.diagonal, self.tiles, {TOTALS: writer.write("statistics", arrays)})
 
-    def detached(self) -> "Tiles":
+    def detached(self) -> Tiles:
         return Tiles(self.diagonal, {})
 
 
@@ -185,11 +185,11 @@ class Withheld:
     def totals(self) -> tuple[Totals]:
         return (self.targets,)
 
-    def written(self, writer: Writer, layer: Layer) -> "Withheld":
+    def written(self, writer: Writer, layer: Layer) -> Withheld:
         arrays = by_fold(self.totals()) | by_fold(self.totals(), _OF_NODES)
         return Withheld(self.targets, self.items or {TOTALS: writer.write("statistics", arrays)})
 
-    def detached(self) -> "Withheld":
+    def detached(self) -> Withheld:
         return Withheld(self.targets)
 
 

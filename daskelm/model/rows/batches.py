@@ -1,5 +1,6 @@
 """Named batches: making their partitions, scoring them before they are learned, dropping them."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,14 +12,19 @@ from daskelm.data.subsets.batch_names import batch_name
 from daskelm.engine.jobs.grouping import BatchScan
 from daskelm.engine.jobs.scan import ScanResult
 from daskelm.errors import InputError
+from daskelm.linalg.alpha import choose_alpha
 from daskelm.linalg.arrays import Floats, Precision
 from daskelm.linalg.solvers.ridge import held_out_squares, solve_ridge
 from daskelm.linalg.summary import Summary, pooled
 from daskelm.linalg.threads import blas_for
+from daskelm.linalg.validation import Splits
 from daskelm.model import passes
 from daskelm.model.partitions.partition import Arithmetic, Batch, Partition
+from daskelm.model.partitions.receipts import Receipts
 from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.state import Model
+
+logger = logging.getLogger("daskelm")
 
 
 def unsummarised(scan: BatchScan, sequence: int, precision: Precision) -> Partition:
@@ -29,6 +35,7 @@ def unsummarised(scan: BatchScan, sequence: int, precision: Precision) -> Partit
         arithmetic=Arithmetic(precision),
         statistics=Summaries(tuple),
         segments=scan.segments,
+        receipts=Receipts().adding(scan),
     )
 
 
@@ -65,17 +72,37 @@ def rmse_on(rows: Summary, coef: Floats, centre: Summary) -> float:
 
 
 def scored_in_turn(model: Model) -> Model:
-    """After a first fit, score each batch from those before it, on rows that chose no nodes."""
+    """After a first fit, score each batch with weights and a ridge from those before it."""
     if len(model.partitions) == 1:
         return model
+    if model.validation.spent_folds:
+        logger.info(
+            "These batches get no error, since the nodes were chosen on all of them. For one, fit "
+            'with init="random" (--init random), or add the batches one at a time.'
+        )
+        return model
     earlier, scored = Summary.empty(len(model.node_ids), model.schema.n_targets), []
+    alpha, n_chosen_on, n_distinct = model.alpha, 0, 0
     for partition in model.partitions:
-        folds = [fold.select(model.active) for fold in partition.statistics.folds()]
-        judging = pooled(folds[index] for index in model.validation.judges(len(folds)))
-        error = forward_error(model, earlier, judging, model.alpha)
+        # Choosing a ridge costs many solves, so it waits for the rows to double.
+        if model.settings.alpha == "auto" and earlier.count >= max(1, 2 * n_chosen_on):
+            alpha, n_chosen_on = _ridge_for(model, earlier, n_distinct), earlier.count
+        rows = pooled(partition.statistics.folds()).select(model.active)
+        error = forward_error(model, earlier, rows, alpha)
         scored.append(replace(partition, batch=replace(partition.batch, error=error)))
-        earlier += pooled(folds)
+        earlier, n_distinct = earlier + rows, n_distinct + partition.batch.n_distinct
     return replace(model, partitions=tuple(scored))
+
+
+def _ridge_for(model: Model, rows: Summary, n_distinct: int) -> float:
+    """By GCV. Copies count once, unless the model takes its equal rows to come by chance."""
+    evidence = model.evidence
+    n_independent = rows.count
+    if evidence.n_independent < model.n_rows:
+        n_independent = min(rows.count, n_distinct, int(evidence.n_independent))
+    splits = Splits((rows,), (0,), replace(evidence, n_independent=n_independent))
+    with blas_for(rows.n_nodes):
+        return choose_alpha(splits, model.backend, model.least_alpha)
 
 
 def drop(model: Model, labels: Iterable[Any]) -> Model:

@@ -3,16 +3,14 @@
 from dataclasses import replace
 
 from daskelm.data.source import AlignedData
-from daskelm.engine.jobs.summarise import Draw
-from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
 from daskelm.linalg.arrays import HostArray
 from daskelm.model.calibration import Calibration, sample_size
 from daskelm.model.fitting.first_fit import without_spent_buffer
 from daskelm.model.rows import forgetting
 from daskelm.model.rows.learning import Repeats, learn
+from daskelm.model.rows.recounting import recounted
 from daskelm.model.state import Model
-from daskelm.store.segments import as_source
 
 _SOLVE_SHARE = 1 / 3  # of the rows
 _SOLVE_ROWS_PER_NODE = 32  # beside this many, a solve costs little
@@ -21,19 +19,20 @@ _SOLVE_ROWS_PER_NODE = 32  # beside this many, a solve costs little
 def add_rows(model: Model, data: AlignedData, classes: HostArray | None, repeats: Repeats) -> Model:
     """Gives the very same model if there is nothing to learn. Few rows leave it unsolved."""
     model.require_summaries()
-    after = learn(model, data, classes, repeats)
-    return model if after is model else _finished(model, after)
+    counted = recounted(model)
+    after = learn(counted, data, classes, repeats)
+    return model if after is counted else _finished(model, after)
 
 
-def forget_rows(model: Model, data: AlignedData) -> Model:
+def forget_rows(model: Model, data: AlignedData, *, trust: bool) -> Model:
     model.require_summaries()
-    return _finished(model, forgetting.settled(*forgetting.forget(model, data)))
+    return _finished(model, forgetting.settled(*forgetting.forget(model, data, trust=trust)))
 
 
-def correct_rows(model: Model, old: AlignedData, new: AlignedData) -> Model:
+def correct_rows(model: Model, old: AlignedData, new: AlignedData, *, trust: bool) -> Model:
     """The new rows join the batch that the old ones were in."""
     model.require_summaries()
-    after, names = forgetting.forget(model, old)
+    after, names = forgetting.forget(recounted(model), old, trust=trust)
     if not new.has_batches and len(names) > 1:
         raise InputError(
             f"These rows are in several batches, such as {names[0]!r} and {names[1]!r}. Correct "
@@ -48,13 +47,14 @@ def correct_rows(model: Model, old: AlignedData, new: AlignedData) -> Model:
 
 def recalibrated(model: Model) -> Model:
     """Calibrate on the kept rows again, once the sample no longer speaks for them."""
-    size = sample_size(model.schema)
-    if not size or not model.has_rows or model.calibration.speaks_for(model.n_rows):
+    if (
+        not sample_size(model.schema)
+        or not model.has_rows
+        or model.calibration.speaks_for(model.n_rows)
+    ):
         return model
-    source = as_source(model.segments)
-    sample = run_pass(Draw(model.schema, source.first_positions(), size), source, "Sampling rows")
-    calibration = Calibration(model.calibration.slopes, sample, model.n_rows)
-    return replace(model, calibration=calibration)
+    drawn = Calibration.drawn(model.schema, model.segments)
+    return replace(model, calibration=replace(drawn, slopes=model.calibration.slopes))
 
 
 def _finished(before: Model, after: Model) -> Model:

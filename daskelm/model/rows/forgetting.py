@@ -9,7 +9,7 @@ import numpy as np
 from daskelm.data.identity import Keys
 from daskelm.data.source import AlignedData, Source
 from daskelm.data.subsets.batch_names import UNNAMED
-from daskelm.engine.jobs.grouping import Batches, BatchScan
+from daskelm.engine.jobs.grouping import MAX_MARKS, Batches, BatchScan
 from daskelm.engine.jobs.lookup import collect_keys, locate
 from daskelm.engine.jobs.sampling import Sample
 from daskelm.engine.jobs.scan import Scan
@@ -19,6 +19,7 @@ from daskelm.linalg.summary import whole
 from daskelm.model import passes
 from daskelm.model.calibration import Calibration
 from daskelm.model.partitions.partition import Partition
+from daskelm.model.partitions.receipts import Receipts
 from daskelm.model.partitions.statistics import Summaries
 from daskelm.model.rows.plausibility import magnitudes, subtracted
 from daskelm.model.state import Model
@@ -37,7 +38,7 @@ class _Leaving:
     are_kept: bool
 
 
-def forget(model: Model, data: AlignedData) -> tuple[Model, list[str]]:
+def forget(model: Model, data: AlignedData, *, trust: bool) -> tuple[Model, list[str]]:
     """The model without the rows, and the names of the partitions that they were in.
 
     Those are yet to be `settled`. One that has lost all of its rows stays, empty, until then.
@@ -48,7 +49,8 @@ def forget(model: Model, data: AlignedData) -> tuple[Model, list[str]]:
     find = _among_kept if (asked.segments if asked else model.has_rows) else _by_label
     changed = {}
     for leaving in find(model, data, source):
-        changed[leaving.partition.name] = model.released(_without(model, leaving))
+        rest = replace(_without(model, leaving), receipts=_receipts_without(leaving, trust))
+        changed[rest.name] = model.released(rest)
     model = model.with_partitions([changed.get(p.name, p) for p in model.partitions])
     return _without_choosers(model, source), [*changed]
 
@@ -164,6 +166,29 @@ def _without(model: Model, leaving: _Leaving) -> Partition:
     n_forgotten = arithmetic.n_forgotten + sum(some.count for some in gone)
     return partition.holding(
         folds, arithmetic=replace(partition.arithmetic, n_forgotten=n_forgotten)
+    )
+
+
+def _receipts_without(leaving: _Leaving, trust: bool) -> Receipts:
+    """Raises unless the rows are known to have been learned, or are taken on trust."""
+    partition, scan = leaving.partition, leaving.scan
+    if (rest := partition.receipts.without(scan)) is not None:
+        return rest
+    if leaving.are_kept or trust or (partition.name and scan.digest == partition.batch.digest):
+        return Receipts()  # since it is not known which of them were for these rows
+    if partition.receipts.n_marks >= partition.n_rows:
+        raise InputError(
+            "Some of these rows were never learned, or are already forgotten, so nothing was "
+            "changed. Pass rows with exactly the values, weights, folds and batches that the "
+            "model was given."
+        )
+    raise InputError(
+        "The model cannot confirm that it has learned these rows, so nothing was changed. It "
+        f"keeps no rows, and knows {partition.receipts.n_marks:,} of its {partition.n_rows:,} by "
+        f"their hashes: a model has room for {MAX_MARKS:,}, and a saved copy or a store of an "
+        "earlier version starts with none. Beyond those it confirms only a whole batch, or all "
+        "the rows of a call that it had no room for. If you are sure of the rows and their "
+        "weights, pass trust=True (--trust)."
     )
 
 

@@ -15,6 +15,7 @@ from daskelm.engine.jobs.scan import ColumnStatistics, Labels, Scan, ScanResult
 from daskelm.engine.reduction import run_pass
 from daskelm.errors import InputError
 from daskelm.features.domain import Domain
+from daskelm.features.encoders.moments import Extent
 from daskelm.features.encoding import SCALING_RULES
 from daskelm.linalg.arrays import HostArray
 from daskelm.linalg.summary import merge_folds, pooled
@@ -25,7 +26,8 @@ from daskelm.model.fitting.first_fit import SCALING_ROWS
 from daskelm.model.partitions.partition import Partition
 from daskelm.model.partitions.row_stores import BufferedRows, is_small
 from daskelm.model.partitions.statistics import Summaries
-from daskelm.model.rows import backlog, batches, widening
+from daskelm.model.rows import backlog, batches, drift, widening
+from daskelm.model.rows.recounting import require_learnable
 from daskelm.model.state import Model
 from daskelm.store.segments import as_source
 
@@ -53,16 +55,18 @@ def learn(model: Model, data: AlignedData, classes: HostArray | None, repeats: R
     scans = [each for each in found[Batches].in_order() if _is_new(model, each, repeats)]
     if found.n_rows and not scans:
         return model
-    model = widened(model, found, classes)
+    extent, model = model.domain.extent, widened(model, found, classes)
     if omitted := scanning.omissions(found, model.schema):
         model = model.noting("gaps in new rows", **omitted)
+    if sum(batch.n_rows for batch in scans) > model.room_for_marks:
+        scans = [replace(batch, marks=()) for batch in scans]
     for batch in scans:
         model = replace(model, distinct=model.distinct + batch.distinct)
         known = model.partition(batch.name)
         if known and known.n_rows and (repeats.extend or not batch.name):
             model = _extending(model, known, batch, passes.Feed.scanned(source, found, batch))
         else:
-            model = _with_new_partition(model, source, found, batch)
+            model, extent = _with_new_partition(model, source, found, batch, extent)
     return _rescaled(model) if model.provisional else replace(model)
 
 
@@ -85,6 +89,7 @@ def widened(model: Model, found: ScanResult, classes: HostArray | None) -> Model
     if not found.n_rows:
         return model
     extent, counts = found[ColumnStatistics].extent, scanning.category_counts(found)
+    require_learnable(model, counts)
     model = widening.with_indicators(model, widening.later_categories(model, counts))
     sample = found[Sample].rows
     model = widening.awakened(model, sample and sample[:_AWAKENING_ROWS], extent)
@@ -109,7 +114,10 @@ def _is_new(model: Model, batch: BatchScan, repeats: Repeats) -> bool:
     return not is_known
 
 
-def _with_new_partition(model: Model, source: Source, found: ScanResult, batch: BatchScan) -> Model:
+def _with_new_partition(
+    model: Model, source: Source, found: ScanResult, batch: BatchScan, extent: Extent
+) -> tuple[Model, Extent]:
+    """`extent` is what the rows before this batch have covered. It comes back with the batch's."""
     known = model.partition(batch.name)
     passed = batches.summarised(
         model,
@@ -128,20 +136,30 @@ def _with_new_partition(model: Model, source: Source, found: ScanResult, batch: 
     if batch.name and model.partitions:
         folds = partition.statistics.folds()
         earlier, later = (pooled(f).select(model.active) for f in (model.folds, folds))
+        error: float | None
+        if earlier.count and later.count and drift.would_be_clipped(model, batch):
+            rows = passes.Feed.scanned(source, found, batch).source
+            error, extent = drift.clipped_error(model, extent, rows)
+        else:
+            error = batches.forward_error(model, earlier, later, model.last_alpha)
         scored = replace(
             partition.batch,
-            error=batches.forward_error(model, earlier, later, model.last_alpha),
+            error=error,
             outside=batch.n_outside / (batch.n_rows * model.schema.columns.count),
         )
         partition = replace(partition, batch=scored)
         total = Summaries.of(merge_folds(model.folds, folds))
     model = replace(model, calibration=model.calibration.adding(passed.sample, batch.n_rows))
-    return passes.noting_retries(model.replacing(partition, total=total), passed.retries)
+    return passes.noting_retries(model.replacing(partition, total=total), passed.retries), extent
 
 
 def _extending(model: Model, partition: Partition, batch: BatchScan, feed: passes.Feed) -> Model:
     position, retries = model.calibration.n_offered, tuple[str, ...]()
-    partition = replace(partition, batch=partition.batch.adding(batch.digest, batch.n_distinct))
+    partition = replace(
+        partition,
+        batch=partition.batch.adding(batch.digest, batch.n_distinct),
+        receipts=partition.receipts.adding(batch),
+    )
     may_need_a_pass = bool(partition.segments) and passes.is_guarded(model, partition)
     segments = batch.segments
     if (

@@ -10,6 +10,8 @@ from operator import add
 
 import numpy as np
 
+from daskelm.data.grids.units import conflict
+from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData
 from daskelm.engine.jobs.grouping import Batches, BatchScan
 from daskelm.engine.jobs.scan import ColumnStatistics, Labels, Scan
@@ -30,6 +32,7 @@ from daskelm.model.partitions.subtotals import Subtotals
 from daskelm.model.predictor import Predictor
 from daskelm.model.rows import batches, learning, widening
 from daskelm.model.rows.changes import recalibrated
+from daskelm.model.rows.recounting import recounted, require_learnable
 from daskelm.model.settings import Keep
 from daskelm.model.state import Model, Status
 from daskelm.store.items import Writer
@@ -42,7 +45,7 @@ _MOST_THREADS = 4  # each holds a few summaries
 def fit_part(model: Model, data: AlignedData, keep: Keep, writer: Writer | None) -> Model:
     """A model of these rows alone, with that model's hidden layer."""
     model.require_summaries()
-    settings = replace(model.settings, keep=keep)
+    model, settings = recounted(model), replace(model.settings, keep=keep)
     part = replace(
         model,
         settings=settings,
@@ -64,6 +67,7 @@ def fit_part(model: Model, data: AlignedData, keep: Keep, writer: Writer | None)
             f"Column {column} was constant in the model's rows, so its nodes ignore it, but it "
             "varies in these. Fit the model on a sample in which it varies, or drop the column."
         )
+    require_learnable(model, counts)
     labels = found[Labels]
     part = replace(
         part, schema=widening.schema_knowing(part.schema, labels.classes, folds=labels.folds)
@@ -116,6 +120,7 @@ def merge(model: Model, parts: Mapping[str, Model], *, replaces: bool = False) -
         _require_alike(model, part, place)
     if not (new := _new_partitions(model, parts, replaces)):
         return model
+    model = recounted(model)
     sources = [*{id(part): part for part, _ in new.values()}.values()]
     for part in sources:
         known = widening.schema_knowing(
@@ -138,6 +143,8 @@ def merge(model: Model, parts: Mapping[str, Model], *, replaces: bool = False) -
     is_whole = len(staying) == len(model.partitions)
     rest = model.total if is_whole else Subtotals(staying, model.layer, model.subtotals).total()
     totals = [rest.folds()] if staying else []
+    if sum(partition.receipts.n_marks for _, partition in new.values()) > model.room_for_marks:
+        new = {name: (part, partition.unmarked()) for name, (part, partition) in new.items()}
 
     def take(names: list[str]) -> tuple[list[Partition], Folds]:
         """Each is read from its own store, which checks it, and is let go once it is summed."""
@@ -183,7 +190,7 @@ def _without_rare_rows(part: Model, n_shared: int) -> Model:
             f'With keep="statistics" this part would give rows away: {reason}. Leave those rows '
             "out, join them to a larger batch, or keep the rows with the part."
         )
-    return part
+    return replace(part, partitions=tuple(each.unmarked() for each in part.partitions))
 
 
 def _differences(model: Model, part: Model) -> list[str]:
@@ -192,10 +199,15 @@ def _differences(model: Model, part: Model) -> list[str]:
         "columns": ours.columns != theirs.columns,
         "targets": (ours.task, ours.y_shape, ours.target_names)
         != (theirs.task, theirs.y_shape, theirs.target_names),
+        "units": _differ_in_units(ours, theirs),
         "hidden nodes": _shared_keys(model) != _shared_keys(part),
         "scaling or encoding": _encoding_key(model) != _encoding_key(part),
         "folds": ours.fold_rule != theirs.fold_rule,
         "class weights": ours.class_weights_by_label != theirs.class_weights_by_label,
+        # The model would not subtract the part's rows as they were added.
+        "rounding of sample weights": ours.bands_weights != theirs.bands_weights
+        and any(each.precision == "int8" for each in part.partitions)
+        and not part.layer.is_exact,
     }
     return [what for what, differs in differences.items() if differs]
 
@@ -214,6 +226,14 @@ def _require_alike(model: Model, part: Predictor, place: str) -> None:
 def _shared_keys(model: Model) -> list[str]:
     """Later categories aside, whose nodes are known by their category and not by their id."""
     return [b.key for b in model.layer.blocks if not isinstance(b.nodes, IndicatorNodes)]
+
+
+def _differ_in_units(ours: Schema, theirs: Schema) -> bool:
+    pairs = {*zip(ours.columns.units, theirs.columns.units, strict=False)}
+    if ours.target_field and theirs.target_field:
+        others = theirs.target_field.units
+        pairs |= {(own, others.get(name, "")) for name, own in ours.target_field.units.items()}
+    return any(conflict(*pair) for pair in pairs)
 
 
 def _encoding_key(model: Model) -> str:

@@ -30,7 +30,7 @@ from daskelm.model.state import Model, Status
 _DEPARTURE_NODES = 64  # each time columns begin to vary; fewer after the first few times
 MAX_LATER_CATEGORIES = 256  # of one column
 FEWEST_CATEGORY_ROWS = 5  # a node for fewer would give their targets away
-Category = tuple[int, float]  # a column, and a code
+type Category = tuple[int, float]  # a column, and a code
 
 
 def schema_knowing(schema: Schema, *classes: HostArray | None, folds: HostArray | None) -> Schema:
@@ -128,9 +128,12 @@ def later_categories(model: Model, counts: CategoryCounts) -> list[Category]:
 def with_indicators(model: Model, categories: list[Category]) -> Model:
     if not categories:
         return model
+    return _with_silent_nodes(model, indicator_nodes(categories), Status.WAITING)
+
+
+def indicator_nodes(categories: list[Category]) -> IndicatorNodes:
     columns, codes = zip(*categories, strict=True)
-    nodes = IndicatorNodes(CategoryIndicators(np.array(columns), np.array(codes)))
-    return _with_silent_nodes(model, nodes, Status.WAITING)
+    return IndicatorNodes(CategoryIndicators(np.array(columns), np.array(codes)))
 
 
 def _with_silent_nodes(model: Model, nodes: Nodes, status: Status) -> Model:

@@ -89,7 +89,8 @@ class Growth:
         curve = [(len(best_ids), best_error)]
         while failures < self.patience and (room := limit - len(model.node_ids)):
             n_nodes, error = curve[-1]
-            remark(f"{n_nodes:,} nodes, validation RMSE {np.sqrt(error):.4g}")
+            score = f", validation RMSE {np.sqrt(error):.4g}" if model.can_validate else ""
+            remark(f"{n_nodes:,} nodes{score}")
             size = self.step or int(np.clip(len(model.node_ids) // 2, 32, 1024))
             model = add(model, min(room, size))
             error = validation_error(model)
@@ -111,5 +112,6 @@ def validation_error(model: Model) -> float:
 
 
 def _finished(model: Model, curve: list[tuple[int, float]]) -> Model:
-    errors = [[size, error if np.isfinite(error) else None] for size, error in curve]
+    is_honest = model.can_validate
+    errors = [[size, error if is_honest and np.isfinite(error) else None] for size, error in curve]
     return model.solve().noting("grow", errors=errors)

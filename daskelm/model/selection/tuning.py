@@ -1,5 +1,6 @@
 """Choose the size, the nodes and the ridge by the scores that the statistics give."""
 
+import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +13,12 @@ from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.subsets import gcv_sizes, select_greedily, validate_sizes
 from daskelm.linalg.summary import Folds, Summary, pooled
 from daskelm.linalg.threads import map_solves
-from daskelm.linalg.validation import Splits
+from daskelm.linalg.validation import ForwardSplits, Splits
 from daskelm.model.nodes.addition import with_status
 from daskelm.model.settings import checked_amount, checked_count
 from daskelm.model.state import Model, Status
+
+logger = logging.getLogger("daskelm")
 
 _ALPHA_STEPS = 10.0 ** (np.arange(-6, 6) / 2)
 _N_SIZES = 8
@@ -29,6 +32,7 @@ class Scores:
     alphas: Floats
     overall: Floats  # (size, alpha)
     by_fold: Floats | None = None  # (fold, size, alpha); None where GCV was used
+    method: str = "gcv"
 
     def best(self) -> tuple[int, float]:
         """Ties go to the fewest nodes, and then to the largest ridge."""
@@ -40,6 +44,8 @@ class Scores:
 def tune(model: Model, sizes: Any, alphas: Any) -> tuple[Model, Scores]:
     """Score leading subsets of the active nodes, then the reserve, and take the best."""
     scores = scored(model, sizes, alphas)
+    if not model.can_validate:
+        logger.warning("These sizes and ridges are only ranked. %s", model.why_no_score)
     size, alpha = scores.best()
     if model.settings.alpha != "auto":
         model = replace(model, settings=replace(model.settings, alpha=alpha))
@@ -96,7 +102,8 @@ def score_grid(splits: Splits, sizes: Integers, alphas: Floats, backend: Backend
         squares[index] = of_fold
     weights = np.array([fold.weight * fold.n_targets or np.nan for fold in folds])
     overall = np.nansum(squares, axis=0) / (splits.held_out_weight * total.n_targets)
-    return Scores(sizes, alphas, overall, squares / weights[:, None, None])
+    method = "forward" if isinstance(splits, ForwardSplits) else "k-fold"
+    return Scores(sizes, alphas, overall, squares / weights[:, None, None], method)
 
 
 def prune(model: Model, count: int) -> Model:
@@ -117,7 +124,9 @@ def prune(model: Model, count: int) -> Model:
     kept = select_greedily(pooled(choosing), count, model.solution.alpha)
     dropped = active.copy()
     dropped[np.flatnonzero(active)[kept]] = False
-    return replace(with_status(model, dropped, Status.PARKED), validation=plan)
+    return replace(
+        with_status(model, dropped, Status.PARKED), validation=plan.having_seen(model.partitions)
+    )
 
 
 def _stretch(folds: Folds) -> float:

@@ -44,7 +44,7 @@ def _sources(model: Model) -> list[int]:
         raise InputError(
             f"generate feeds the targets back as the next row of X, but the model has "
             f"{schema.n_targets} target(s) and {columns.count} column(s), which must all be "
-            "numbers. Fit it with the next row as y, as in fit(X[:-1], X[1:])."
+            "numbers. Fit it with the next row as y, as in fit(X[:-1], X[1:]) for an array."
         )
     if columns.names and {*columns.names} == {*targets}:
         return [targets.index(name) for name in columns.names]

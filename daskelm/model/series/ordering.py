@@ -37,7 +37,7 @@ class OrderedData(AlignedData):
     def source(self, n_parts: int) -> Source:
         return self.parts
 
-    def require_rows(self, purpose: str) -> "OrderedData":
+    def require_rows(self, purpose: str) -> OrderedData:
         if self.longest <= (washout := self.memory.washout):
             raise InputError(
                 f"There are no rows to {purpose}: the first {washout:,} steps of each series only "
@@ -64,7 +64,7 @@ def ordered(data: AlignedData, memory: SeriesMemory, n_nodes: int, *, goes_on: b
     for label in sorted(by_batch):
         so_far += (own := reduce(add, by_batch[label]))
         left[batch_name(label)] = so_far.among(own.keys)
-    memory = memory.meeting(latest)
+    memory = replace(memory.meeting(latest), stepping=memory.stepping.spaced_as(latest))
     rules = replace(memory.cleared(), first=memory.first)  # all that a task needs
     parts = tuple(
         _OrderedPart(part, lead, rules)
@@ -102,7 +102,8 @@ class _FindEnds:
         require_equal_lengths(raw)
         x, _ = part.intake.check(raw["x"])
         keys = self.stepping.keys(x, raw.get("series"))
-        tails = self.stepping.tails(x, keys)
+        timed = self.stepping.timed(x, raw.get("time"))
+        tails = self.stepping.tails(timed, keys)
         y = np.asarray(raw["y"])
         digest = int(row_keys(x, keys, *[y] * (y.dtype.kind in "biuf")).sum())
         if "batch" not in raw:
@@ -110,7 +111,7 @@ class _FindEnds:
         labels = checked_labels(np.asanyarray(raw["batch"]), "batch")
         require_few(len(distinct := np.unique(labels)), MAX_BATCHES, "batches")
         masks = ((label, labels == label) for label in distinct)
-        by_batch = {label: self.stepping.tails(x[own], keys[own]) for label, own in masks}
+        by_batch = {label: self.stepping.tails(timed[own], keys[own]) for label, own in masks}
         return _End(tails, by_batch, digest)
 
 
@@ -132,7 +133,8 @@ class _OrderedPart:
         """A row with no target, or no weight, is not learned, but it is still a step."""
         raw, intake, stepping = self.part.raw(*chunks), self.part.intake, self.rules.stepping
         x, _ = intake.check(raw["x"])
-        found = stepping.stepped(x, stepping.keys(x, raw.pop("series", None)), self.lead)
+        keys = stepping.keys(x, raw.pop("series", None))
+        found = stepping.stepped(stepping.timed(x, raw.pop("time", None)), keys, self.lead)
         warm = np.flatnonzero(found.ages >= self.rules.washout)
         others = {name: np.asanyarray(values) for name, values in raw.items() if name != "x"}
         picked = {name: values[found.order[warm]] for name, values in others.items()}

@@ -13,7 +13,7 @@ from daskelm.model.series.recurrence import MoreReservoirs
 from daskelm.model.state import Model
 
 # Takes the model that exploring began from and the one to replace it, and gives that as stored.
-Adopt = Callable[[Model, Model], Model]
+type Adopt = Callable[[Model, Model], Model]
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Step:
     alpha: float
 
     @classmethod
-    def to(cls, model: Model, name: str) -> "Step":
+    def to(cls, model: Model, name: str) -> Step:
         return cls(name, model, len(model.node_ids), model.solution.alpha)
 
     @cached_property

@@ -14,20 +14,21 @@ from daskelm.model.evaluation import diagnostics, held_out, metrics
 from daskelm.model.evaluation.held_out import HeldOut
 from daskelm.model.selection import tuning
 from daskelm.views.dashboard.exploration import Step
-from daskelm.views.display import NO_SCORE, validation_html
+from daskelm.views.display import validation_html
 from daskelm.views.markup import captioned, note
 from daskelm.views.plotting import accuracy, explanations
 from daskelm.views.plotting.figures import as_svg, labelled_axes
 
 _CURVE_POINTS = 24
 _IMPORTANCE_ROWS = 1024
+_OVERLAPPING = "Neighbouring rows share their lags, so only whole batches are judged."
 _NO_ROWS = "This needs rows, and the model keeps none. Call dashboard(X, y) with the training rows."
 
 
 class Panels:
     """Those of one step. What a later step can use again is handed on to it."""
 
-    def __init__(self, step: Step, data: AlignedData | None, earlier: "Panels | None") -> None:
+    def __init__(self, step: Step, data: AlignedData | None, earlier: Panels | None) -> None:
         self.step, self._data = step, data
         self._samples: dict[Any, Rows | None] = earlier._samples if earlier else {}
         is_same = earlier and earlier.step.base is step.base
@@ -51,7 +52,7 @@ class Panels:
         step, model = self.step, self.step.base
         head = f"<b>{step.size:,} nodes, alpha {step.alpha:.4g}</b>"
         if not held_out.has_score(model):
-            return head + note(NO_SCORE)
+            return head + note(model.why_no_score)
         if model.schema.task != "regression" and self._held_out:
             return head + validation_html(step.model, None, self._held_out)
         sizes, errors = self._curve
@@ -89,7 +90,10 @@ class Panels:
 
     def batches(self) -> str:
         if not accuracy.has_scored_batches(model := self.step.base):
-            return note("Name the rows with batch= as they come, to see the error of each batch.")
+            return note(
+                "Name the rows with batch= as they come, to see the error of each batch. Those "
+                "that came before guided nodes were chosen get none."
+            )
         return self._figure(partial(accuracy.draw_batches, model=model), accuracy.BATCHES)
 
     @property
@@ -124,7 +128,9 @@ class Panels:
         ax.ticklabel_format(useOffset=False)
 
     def _why_no_rows(self) -> str:
-        return note(_NO_ROWS if self._sample is None else NO_SCORE)
+        if (model := self.step.base).folds_overlap:
+            return note(_OVERLAPPING if model.can_validate else model.why_no_score)
+        return note(_NO_ROWS if self._sample is None else model.why_no_score)
 
     def _figure(self, draw: Callable[[Any], Any], caption: str, height: float = 3.4) -> str:
         return captioned(as_svg(draw, caption, height=height), caption)

@@ -16,7 +16,7 @@ _STYLE = {
     "axes.titlesize": "medium",
     "legend.edgecolor": "none",
 }
-Drawing = Callable[[Any], Any]  # takes axes
+type Drawing = Callable[[Any], Any]  # takes axes
 
 
 def labelled_axes(ax: Any, title: str, across: str, up: str) -> Any:

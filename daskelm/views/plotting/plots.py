@@ -13,7 +13,6 @@ from daskelm.model.evaluation import diagnostics, metrics
 from daskelm.model.predictor import Predictor
 from daskelm.model.selection import tuning
 from daskelm.model.state import Model
-from daskelm.views.display import NO_SCORE
 from daskelm.views.plotting import accuracy, explanations, ranks
 from daskelm.views.plotting.figures import labelled_axes, panels
 from daskelm.views.plotting.legends import BESIDE
@@ -40,7 +39,7 @@ class Plots:
         matplotlib.axes.Axes
         """
         if not self._elm.can_validate:
-            raise InputError(NO_SCORE)
+            raise InputError(self._elm.why_no_score)
         scores = tuning.scored(self._elm, None, None)
         ax = labelled_axes(ax, "Error against size and ridge", "nodes", "validation RMSE")
         colours = require_extra("matplotlib", "jupyter").colormaps["viridis"]
@@ -103,6 +102,8 @@ class Plots:
         curves = [entry["errors"] for entry in self._elm.history if "errors" in entry]
         if not curves:
             raise InputError("The model has not been grown. Call grow() first.")
+        if all(error is None for curve in curves for _, error in curve):
+            raise InputError(self._elm.why_no_score)
         ax = labelled_axes(ax, "Growth", "nodes", "validation RMSE")
         for sizes, errors in (np.array(curve, float).T for curve in curves):
             ax.plot(sizes, np.sqrt(errors), "o-")
@@ -145,7 +146,8 @@ class Plots:
         """
         if not accuracy.has_scored_batches(self._elm):
             raise InputError(
-                "No batch has come after other rows. Name rows with batch= as they come."
+                "No batch has come after other rows, and after any guided nodes were chosen. Name "
+                "rows with batch= as they come."
             )
         return accuracy.draw_batches(ax, self._elm)
 
@@ -179,7 +181,7 @@ class Plots:
                 f"target is a position among the {n_targets:,} targets, not {target!r}."
             )
         if target is None and ax is None and 1 < n_targets <= accuracy.MOST_PANELS:
-            drawn = [*map(draw, panels(n_targets), range(n_targets))]
+            drawn = [*map(draw, panels(n_targets), range(n_targets), strict=True)]
             return drawn[0]
         return draw(ax, target)
 

@@ -94,3 +94,13 @@ def test_variables_in_different_calendars_are_refused(climate_year, tmp_path):
     )
     with pytest.raises(InputError, match="'time'"):
         ELMRegressor(2).fit(*read(tmp_path, "tos"))
+
+
+def test_a_replaced_file_is_read_afresh(tmp_path):
+    targets = []
+    for value in 1.0, 2.0:
+        data = xr.Dataset({"x": ("time", np.arange(3.0)), "y": ("time", np.full(3, value))})
+        data.to_netcdf(tmp_path / "new.nc")
+        (tmp_path / "new.nc").replace(tmp_path / "latest.nc")
+        targets.append(read(tmp_path / "latest.nc", "y")[1])  # which keeps the old file open
+        np.testing.assert_array_equal(targets[-1], value)

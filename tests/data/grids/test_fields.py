@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 from onnxruntime import InferenceSession
 
-from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read
+from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, ReadingOptions, load, read
 from daskelm.errors import InputError, MemoryLimitError
 from tests.helpers import assert_is_ridge, regression
 
@@ -80,6 +80,60 @@ def test_occasional_gaps_cost_no_rows_and_are_not_scored(fields):
     assert model.score(X, gapped) == pytest.approx(r2, abs=1e-9)
     rmse = float((errors.mean("time") ** 0.5).mean())
     assert model.evaluate(X, gapped).model["rmse"] == pytest.approx(rmse)
+
+
+def linear_field(n_maps, noise):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(n_maps, 3))
+    y = 280 + x @ random.normal(size=(3, 200)) + random.normal(0, noise, (n_maps, 200))
+    return xr.DataArray(x, dims=("time", "input")), xr.DataArray(y, dims=("time", "cell"))
+
+
+def linear(**options):
+    return ELMRegressor(4, init="random", direct_links=True, scaling="standard", **options)
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.5, 2])
+def test_filled_gaps_do_not_bias_the_validation_error(noise):
+    X, y = linear_field(1000, noise)
+    gapped = y[:500].where(np.random.default_rng(1).random((500, 200)) > 0.4)
+    model = linear(cv=5).fit(X[:500], gapped)
+    real, without_gaps = (
+        float(((each.predict(X[500:]) - y[500:]) ** 2).mean() ** 0.5)
+        for each in (model, linear(cv=5).fit(X[:500], y[:500]))
+    )
+    assert real < 1.05 * without_gaps
+    assert model.info()["validation_rmse"] == pytest.approx(real, rel=0.06)
+
+
+def test_a_cell_that_is_seldom_seen_is_learned_rightly_or_left_out(caplog):
+    X, y = linear_field(1500, 0.1)
+    gapped, warmest = y[:1000].copy(), np.argsort(-X[:1000, 0].values)
+    for cell, n_values in enumerate([1, 5, 40, 100, 300]):  # as with a sea that is mostly ice
+        gapped[warmest[n_values:], cell] = np.nan
+    model = linear().fit(X[:1000].chunk(time=300), gapped.chunk(time=300))
+    errors = ((model.predict(X[1000:]) - y[1000:]) ** 2).mean("time", skipna=False).values ** 0.5
+    assert np.isnan(errors[:2]).all()
+    assert "2 cell(s)" in caplog.text
+    assert errors[2:].max() < 0.2  # twice the noise
+    assert float(gapped[:, 0].max()) not in model.schema_.target_field.cells.mean
+
+
+def test_a_map_with_gaps_is_the_same_row_each_time(store):
+    X, y = linear_field(200, 0.5)
+    y = y.where(np.random.default_rng(1).random(y.shape) > 0.2)
+    model = linear(alpha=1).fit(X[:150], y[:150], store=store)
+    before = model.predict(X).compute()
+    model.partial_fit(X[150:], y[150:])
+    load(store, mode="r+").forget(X[150:].chunk(time=7), y[150:].chunk(time=7))
+    xr.testing.assert_allclose(load(store).predict(X), before)
+
+
+def test_marks_in_a_field_are_gaps(fields):
+    X, y = fields
+    y = y.where(np.random.default_rng(1).random(y.shape) > 0.1)
+    marked = linear().fit(X, y.fillna(-999), reading=ReadingOptions(missing=[-999]))
+    xr.testing.assert_allclose(marked.predict(X), linear().fit(X, y).predict(X), atol=1e-4)
 
 
 def test_a_field_that_is_mostly_gaps_is_refused(fields):

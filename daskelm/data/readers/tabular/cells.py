@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from daskelm.data.long_integers import LONG, checked_column
 from daskelm.data.readers.request import Options
 from daskelm.data.readers.tabular.tables import Wanted
 from daskelm.errors import InputError
@@ -74,9 +76,20 @@ def choose_parsers(
         ):
             return _strict(name, pa.bool_(), ["try_cast(trim(\0) AS BOOLEAN)"], is_missing, "")
         if column.read_as == "number" or (column.read_as is None and name in numbers):
-            _require_one_unit(name, cells[:_SAMPLE_CELLS])
+            is_foreign = _other_unit_sql(name, cells[:_SAMPLE_CELLS])
+            if column.read_as is None:
+                _require_no_long_ids(name, cells)
             advice = f"; for another decimal mark, --decimal {',' if decimal == '.' else '.'}"
-            careful = _strict(name, pa.float64(), _number_sql(decimal), is_missing, advice)
+            attempts = _number_sql(decimal)
+            if is_foreign:
+                mixes = _quoted(f"{PREFIX}column {name!r} mixes units: ")
+                message = (
+                    f"{mixes} || left(\0, 60) || ' is unlike its first cells. Convert it to one.'"
+                )
+                attempts.insert(
+                    0, f"CASE WHEN {is_foreign} AND NOT {is_missing} THEN error({message}) END"
+                )
+            careful = _strict(name, pa.float64(), attempts, is_missing, advice)
             is_plain = decimal == "." and _share(sample[:_SAMPLE_CELLS], r"[-+\d.eE]*\d") == 1
             return replace(careful, is_plain=is_plain)
         may_be_date = column.read_as in (None, "date")
@@ -89,7 +102,7 @@ def choose_parsers(
             return replace(dates, date_format=form)
         return _text(name, is_missing)
 
-    parsers = tuple(map(parser, wanted, present, samples))
+    parsers = tuple(map(parser, wanted, present, samples, strict=True))
     formats = {each.name: each.date_format for each in parsers if each.date_format}
     return parsers, {"separator": separator, "decimal": decimal, "date_formats": formats}
 
@@ -101,8 +114,11 @@ def are_numbers_with_gaps(line: Sequence[str | None], options: Options) -> bool:
     return 0 < len(others) < len(line) and all(cell.strip() in marks for cell in others)
 
 
-def _require_one_unit(name: str, cells: Any) -> None:
-    """The signs are dropped, so 5% and 0.07, or $5 and €7, would be put on one scale."""
+def _other_unit_sql(name: str, cells: Any) -> str | None:
+    """A test for a cell whose unit is not that of these, which must all have one.
+
+    The signs are dropped, so 5% and 0.07, or $5 and €7, would be put on one scale.
+    """
     signed = cells.filter(pc.match_substring_regex(cells, "[$€£¥%]"))
     units = {re.sub("[^$€£¥%]", "", cell): cell for cell in signed.to_pylist()}
     if "%" in units:
@@ -113,6 +129,20 @@ def _require_one_unit(name: str, cells: Any) -> None:
         raise InputError(
             f"Column {name!r} mixes units, as in {first!r} and {second!r}. Convert it to one."
         )
+    if "%" in units:
+        return "NOT contains(\0, '%') AND regexp_matches(\0, '[1-9]')"
+    if units:
+        return f"regexp_matches(\0, '[{'$€£¥%'.replace(next(iter(units))[0], '')}]')"
+    return "contains(\0, '%')" if _share(cells, ".*[1-9].*") else None
+
+
+def _require_no_long_ids(name: str, cells: Any) -> None:
+    """Numbers are read as floats, so this is the last sight of all their digits."""
+    if len(cells) and pc.max(pc.binary_length(cells)).as_py() >= len(str(LONG)):
+        whole = cells.filter(_matches(cells, r"[-+]?\d{1,300}")).to_pylist()
+        if 2 * len(whole) > len(cells):
+            values = np.array([*map(int, whole)], object)
+            checked_column(values, values.astype(np.float64), repr(name))
 
 
 def _is_among(marks: Sequence[str]) -> str:

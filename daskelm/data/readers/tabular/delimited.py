@@ -75,8 +75,8 @@ class _Read:
         elif piece.is_last:
             content = content[: footer_of(content, self.options.skip_footer or 0).start]
         table = self._parsed(tidied(content, is_lined_up=dialect.is_lined_up), piece, dialect)
-        if may_total and not piece.start:
-            totals.require_no_sums(table, piece.file)
+        if may_total:
+            totals.require_no_sums(table, piece.file, is_whole=not piece.start)
         return table
 
     def _parsed(self, content: bytes, piece: Piece, dialect: Dialect) -> pa.Table:

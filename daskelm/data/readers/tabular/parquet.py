@@ -70,7 +70,7 @@ class _Footer:
     lengths: list[int]  # of the row groups
 
     @classmethod
-    def of(cls, file: File) -> "_Footer":
+    def of(cls, file: File) -> _Footer:
         with _opened(file) as opened:
             schema, groups = opened.schema_arrow, range(opened.num_row_groups)
             lengths = [opened.metadata.row_group(group).num_rows for group in groups]
@@ -113,7 +113,7 @@ class _Read:
             present = [*dict.fromkeys(filter(None, names))]
             table = opened.read_row_groups(piece.groups, present, use_threads=False)
         columns = [table[name] if name else pa.nulls(len(table)) for name in names]
-        return pa.table([*map(_cast, columns, self.schema)], schema=self.schema)
+        return pa.table([*map(_cast, columns, self.schema, strict=True)], schema=self.schema)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import dask.dataframe as dd
 import numpy as np
@@ -12,13 +12,14 @@ import pandas as pd
 import pyarrow as pa
 
 from daskelm.data.cells.codes import spelling
+from daskelm.data.long_integers import are_long
 from daskelm.data.readers.files import File
 from daskelm.data.readers.request import Data, Options, Request
 from daskelm.data.readers.tabular import hive
 from daskelm.errors import InputError
 
 # None leaves it to the file. A label is text that may look like a number; an id stays as written.
-ReadAs: TypeAlias = Literal["number", "date", "category", "label", "id"] | None
+type ReadAs = Literal["number", "date", "category", "label", "id"] | None
 MAX_TABLE_COLUMNS = 20_000
 _NULLABLE = {pa.bool_(): pd.BooleanDtype()}
 
@@ -144,7 +145,7 @@ class FileReader:
     wanted: tuple[Wanted, ...]
     options: Options
     token: str  # changes with the listing of the files, and with how they are cut and read
-    versions: "_Versions"
+    versions: _Versions
 
     def fingerprint(self) -> str | None:
         """Text that changes whenever the rows do, if the file system can vouch for that."""
@@ -166,8 +167,9 @@ class FileReader:
         marks = [*self.options.missing, *self.options.missing_numbers]
         for key, column in zip(keys, self.wanted, strict=True):
             is_marked = frame[key].isin(marks) if marks else None
-            if column.read_as in ("category", "label", "id") and pa.types.is_integer(
-                table[key].type
+            if pa.types.is_integer(table[key].type) and (
+                column.read_as in ("category", "label", "id")
+                or ((marks or table[key].null_count) and are_long(frame[key].to_numpy()))
             ):
                 frame[key] = pd.arrays.ArrowExtensionArray(table[key])  # gaps would make floats
             if marks and column.read_as != "id":
