@@ -1,9 +1,12 @@
-"""Every operation through every interface, on small and large shapes. Times are in seconds."""
+"""Every operation through every interface, on small and large shapes.
+
+Times are in seconds. With --baseline, each is followed by its ratio to that checkout's time.
+"""
 
 import os
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -13,15 +16,19 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import xarray as xr
+import zarr
 from distributed import Client, LocalCluster
 from scipy.sparse import csr_array
 
-from benchmarks.timing import header, row, run_sections, scratch, seconds
+import daskelm
+from benchmarks.timing import header, row, run_sections, scratch
+from benchmarks.versions import time_in_turn, version
 from daskelm import ELMClassifier, ELMRegressor, MLPRegressor, load, read, verify
 from datasets import synthetic
 
 NODES = 600
-ENVIRONMENT = dict(os.environ)  # before a cluster adds its allocator settings to it
+# For the commands: this process's daskelm, and none of the allocator settings that a cluster adds.
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(daskelm.__file__).parents[1])}
 SHAPES = [
     (n_rows, n_features, n_targets)
     for n_rows in (1000, 100_000, 2_000_000)
@@ -90,8 +97,8 @@ def _in_python(folder, rows, more):
         lambda: model.fit(*rows, store=store),
         lambda: model.add_nodes(100),
         lambda: model.remove_nodes([3, 17]),
-        lambda: model.partial_fit(*more).output_weights_,
-        lambda: model.forget(*more).output_weights_,
+        lambda: model.partial_fit(*more).intercept_,
+        lambda: model.forget(*more).intercept_,
         model.tune,
         lambda: model.prune(len(model.node_ids_) // 2),
         predict,
@@ -123,40 +130,75 @@ def _by_command(folder, data):
     return [partial(run, [program, *line]) for line in lines]
 
 
+@contextmanager
+def _array_case(interface, data):
+    with scratch() as folder, ExitStack() as stack:
+        if interface == "distributed":
+            cluster = LocalCluster(dashboard_address="127.0.0.1:0")
+            stack.enter_context(Client(stack.enter_context(cluster)))
+        if interface == "commands":
+            actions = _by_command(folder, data)
+        else:
+            groups = (zarr.open_group(data / name, mode="r") for name in ("rows.zarr", "more.zarr"))
+            pairs = ([CONTAINERS[interface](group[name]) for name in "Xy"] for group in groups)
+            actions = _in_python(folder, *pairs)
+        yield dict(zip(OPERATIONS, actions, strict=True))
+
+
+@contextmanager
+def _table_case(interface, n_rows, n_features):
+    with scratch() as folder:
+        pairs = (
+            TABLES[interface](*synthetic.generate(n, n_features, seed=n), folder / str(n))
+            for n in (n_rows, n_rows // 100)
+        )
+        yield dict(zip(OPERATIONS, _in_python(folder, *pairs), strict=True))
+
+
+@contextmanager
+def _feature_case(n_rows, n_features):
+    with scratch() as folder:
+        yield _features(folder, *synthetic.generate(n_rows, n_features))
+
+
+@contextmanager
+def _timer(options, first_case):
+    """Gives a function from a case to its cells. `first_case` only brings in the imports."""
+    checkouts = [Path(__file__).parents[1], *filter(None, [options.baseline])]
+
+    def cell(ours, *others):
+        ratios = (f" ({np.median(np.divide(ours, theirs)):.2f})" for theirs in others)
+        return f"{np.median(ours):.3g}" + "".join(ratios)
+
+    def cells(case):
+        times = time_in_turn(versions, case, options.seconds)
+        return {name: cell(*by_version) for name, by_version in times.items()}
+
+    with ExitStack() as stack:
+        versions = [stack.enter_context(version(checkout)) for checkout in checkouts]
+        time_in_turn(versions, first_case)
+        yield cells
+
+
 def arrays(options):
     """600 random nodes"""
     header("rows", "inputs", "targets", "interface", *OPERATIONS)
-    for n_rows, *widths in options.shape or SHAPES:
-        with scratch() as data:
-            groups = [
-                synthetic.write(data / "rows.zarr", n_rows, *widths),
-                synthetic.write(data / "more.zarr", n_rows // 100, *widths, seed=1),
-            ]
-            for name in options.interface or [*CONTAINERS, "commands"]:
-                with scratch() as folder, ExitStack() as stack:
-                    if name == "distributed":
-                        cluster = LocalCluster(dashboard_address="127.0.0.1:0")
-                        stack.enter_context(Client(stack.enter_context(cluster)))
-                    if name == "commands":
-                        actions = _by_command(folder, data)
-                    else:
-                        pairs = ([CONTAINERS[name](group[n]) for n in "Xy"] for group in groups)
-                        actions = _in_python(folder, *pairs)
-                    row(n_rows, *widths, name, *_timed(actions))
-                    del actions  # with its rows
+    with _timer(options, partial(_table_case, "NumPy", 20_000, 30)) as cells:
+        for n_rows, *widths in options.shape or SHAPES:
+            with scratch() as data:
+                synthetic.write(data / "rows.zarr", n_rows, *widths)
+                synthetic.write(data / "more.zarr", n_rows // 100, *widths, seed=1)
+                for name in options.interface or [*CONTAINERS, "commands"]:
+                    row(n_rows, *widths, name, *cells(partial(_array_case, name, data)).values())
 
 
 def tables(options):
     """The same on tables, grids and files, with one target"""
     header("rows", "inputs", "interface", *OPERATIONS)
-    for n_rows, n_features, _ in options.shape or FEWER_SHAPES:
-        for name in options.interface or TABLES:
-            with scratch() as folder:
-                pairs = (
-                    TABLES[name](*synthetic.generate(n, n_features, seed=n), folder / str(n))
-                    for n in (n_rows, n_rows // 100)
-                )
-                row(n_rows, n_features, name, *_timed(_in_python(folder, *pairs)))
+    with _timer(options, partial(_table_case, "NumPy", 20_000, 30)) as cells:
+        for *shape, _ in options.shape or FEWER_SHAPES:
+            for name in options.interface or TABLES:
+                row(*shape, name, *cells(partial(_table_case, name, *shape)).values())
 
 
 def _features(folder, x, y):
@@ -192,23 +234,21 @@ def _features(folder, x, y):
 
 def features(options):
     """Other models and operations, from NumPy"""
-    shapes, columns = options.shape or FEWER_SHAPES, []
-    for shape in shapes:
-        with scratch() as folder:
-            actions = _features(folder, *synthetic.generate(*shape[:2]))
-            columns.append(_timed(actions.values()))
-    header("work", *(f"{n_rows:,} × {n_features}" for n_rows, n_features, _ in shapes))
-    for cells in zip(actions, *columns, strict=True):
-        row(*cells)
-
-
-def _timed(actions):
-    return [f"{seconds(action)[0]:.2f}" for action in actions]
+    shapes = [shape[:2] for shape in options.shape or FEWER_SHAPES]
+    with _timer(options, partial(_feature_case, 1000, 30)) as cells:
+        columns = [cells(partial(_feature_case, *shape)) for shape in shapes]
+    header("work", *(f"{n_rows:,} × {n_features}" for n_rows, n_features in shapes))
+    for name in columns[0]:
+        row(name, *(column[name] for column in columns))
 
 
 def _options(parser):
     parser.add_argument("--shape", type=int, nargs=3, action="append", help="rows inputs targets")
     parser.add_argument("--interface", action="append", choices=[*CONTAINERS, "commands", *TABLES])
+    parser.add_argument("--baseline", type=Path, help="another version's checkout")
+    parser.add_argument(
+        "--seconds", type=float, default=0, help="repeat each case for this long, and give medians"
+    )
 
 
 if __name__ == "__main__":

@@ -74,6 +74,17 @@ def fit(options):
                     row(source, options.rows, n_nodes, label, taken, error, f"{ratio:.2f}")
 
 
+def defaults(options):
+    """Default settings, 90 inputs in RAM"""
+    header("rows", "device", "fit", "predict", "RMSE")
+    x, y = synthetic.generate(options.rows)
+    x_test, y_test = synthetic.generate(20_000, seed=1)
+    fits = race({name: partial(ELMRegressor(device=name).fit, x, y) for name in ("cuda", "cpu")}, 2)
+    predictions = race({name: partial(model.predict, x) for name, (_, model) in fits.items()}, 2)
+    for name, (taken, model) in fits.items():
+        row(options.rows, name, taken, predictions[name][0], rmse(model.predict(x_test), y_test))
+
+
 def _options(parser):
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--nodes", type=int, nargs="+", default=[256, 1024, 4096])
@@ -81,4 +92,4 @@ def _options(parser):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [fit], _options)
+    run_sections(__doc__, [fit, defaults], _options)

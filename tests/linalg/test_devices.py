@@ -6,6 +6,7 @@ import sys
 import array_api_strict
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from daskelm import ELMClassifier, ELMRegressor, load
 from daskelm.errors import DeviceError
@@ -14,7 +15,7 @@ from daskelm.linalg.backends import cuda
 from daskelm.linalg.backends.backend import Backend
 from daskelm.linalg.backends.cuda import cuda_backend
 from daskelm.linalg.backends.devices import backend_for
-from tests.helpers import assert_is_ridge, classification, regression, rmse, write_group
+from tests.helpers import assert_is_ridge, classification, regression, rmse, shop, write_group
 
 
 @pytest.fixture(params=["strict", "cuda"])
@@ -42,6 +43,44 @@ def test_a_device_agrees_with_the_cpu(device, precision, activation, tolerance, 
         for d in (device, "cpu")
     )
     np.testing.assert_allclose(ours.predict(x), cpu.predict(x), atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"activation": "rbf"},
+        {"activation": "fourier", "direct_links": True},
+        {"init": "ltdahp"},
+        {"solver": "cg"},
+        {"solver": "admm", "alpha": 100.0},
+    ],
+    ids=str,
+)
+def test_other_nodes_and_solvers_on_a_device(device, options):
+    x, y = regression(n_features=3)
+    model = ELMRegressor(24, device=device, **{"alpha": 1.0} | options).fit(x, y)
+    assert_is_ridge(model, x, y, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_guided_nodes_on_a_device(device, weighted):
+    x, y = shop(5000)
+    weight = np.linspace(1, 3, len(x)) if weighted else None
+    model = ELMRegressor(96, init="guided", precision="int8", alpha=10.0, device=device)
+    assert_is_ridge(model.fit(x, y, weight), x, y, weight, tolerance=1e-4)
+
+
+def test_sparse_rows_on_a_device(device):
+    x, y = regression(n_features=200)
+    x[np.random.default_rng(0).random(x.shape) > 0.01] = 0
+    assert_is_ridge(ELMRegressor(30, device=device).fit(csr_array(x), y), x, y)
+
+
+def test_batches_on_a_device(device):
+    x, y = regression(900)
+    model = ELMRegressor(30, device=device).fit(x[:600], y[:600], batch=np.arange(600) // 300)
+    model.merge([model.fit_part(x[600:], y[600:], batch="late")]).drop_batches(["0"])
+    assert_is_ridge(model, x[300:], y[300:])
 
 
 def test_every_update_on_a_device(device, store, tmp_path):
