@@ -31,7 +31,7 @@ def error_curve(splits: Splits, backend: Backend, least: float = 0.0) -> tuple[F
         return alphas, mean_square(
             np.asarray(squares) * total.weight / splits.held_out_weight, total
         )
-    reduced = backend.reduce_to_band(total.hh)
+    reduced = backend.reduce_to_band(total.hh, total.n_targets)
     right = reduced.rotate(_condensed(total.ht), True)
     explained, log_determinants = np.empty((2, len(alphas)))
     for index, alpha in enumerate(alphas):
@@ -73,7 +73,8 @@ def best_index(errors: Floats) -> int:
 
 
 def _fold_squares(training: Summary, held_out: Summary, alphas: Floats, backend: Backend) -> Floats:
-    reduced, own_squares = backend.reduce_to_band(training.hh), held_out.tt.sum()
+    reduced = backend.reduce_to_band(training.hh, training.n_targets)
+    own_squares = held_out.tt.sum()
     stacked = _condensed(training.ht, held_out.ht, (held_out.t_mean - training.t_mean)[None])
     ht, held_out_ht, (offset,) = np.split(stacked, [training.n_nodes, 2 * training.n_nodes])
     training = replace(training, ht=ht, t_mean=np.zeros_like(offset))

@@ -113,7 +113,7 @@ class LocalFolder(Folder):
         return str(self.path)
 
     def read(self, key: str) -> HostArray:
-        with (self.path / key).open("rb") as file:
+        with open(f"{self.path}/{key}", "rb") as file:  # joining paths costs as much as reading
             content = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
             return content[: file.readinto(content.data)]
 

@@ -105,6 +105,6 @@ class Backend:
     def invert_triangular(self, factor: DeviceArray) -> DeviceArray:
         return self.solve_triangular(factor, self.xp.eye(factor.shape[0], dtype=factor.dtype))
 
-    def reduce_to_band(self, matrix: Floats) -> Banded:
-        """A diagonal band is the portable choice."""
+    def reduce_to_band(self, matrix: Floats, n_columns: int) -> Banded:
+        """For solves with that many columns. A diagonal band is the portable choice."""
         return Banded.from_eigenvectors(*map(self.get, self.xp.linalg.eigh(self.put(matrix))))

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg.lapack import dpbsv
+from scipy.linalg.lapack import dpbsv, dptsv
 
 from daskelm.linalg.arrays import Floats
 from daskelm.linalg.backends.lapack import call
+
+_CACHED_SIZE, _SIZE_PER_COLUMN = 640, 32
+_BLOCK = 64  # the most columns that LAPACK takes at a time
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,40 @@ class Banded:
         return solved, 2 * float(np.log(factor[0]).sum())
 
 
-def reduce_to_band(matrix: Floats) -> Banded:
-    """Block Householder reduction. It is all matrix products, unlike a reduction to three
-    diagonals, which waits on memory and takes several times as long."""
+class Tridiagonal(Banded):
+    def solve(self, alpha: float, right: Floats) -> tuple[Floats, float]:
+        pivots, _, solved, failed = dptsv(self.band[0] + alpha, self.band[1, :-1], right)
+        if failed:
+            return np.full_like(right, np.nan), np.nan
+        return solved, float(np.log(pivots).sum())
+
+
+def reduce_to_band(matrix: Floats, n_columns: int) -> Banded:
+    """For solves with that many columns, which three diagonals make several times as fast.
+
+    But reducing to them waits on memory once the matrix has outgrown the cache.
+    """
+    if 1 < len(matrix) <= _CACHED_SIZE + _SIZE_PER_COLUMN * n_columns:
+        return _to_three_diagonals(matrix)
+    return _to_wide_band(matrix)
+
+
+def _to_three_diagonals(matrix: Floats) -> Tridiagonal:
+    size, a = len(matrix), matrix.copy().T
+    band, scales = np.zeros((2, size)), np.empty(size)
+    call("dsytrd", "L", size, a, *band, scales, np.empty(size * _BLOCK), size * _BLOCK)
+
+    def rotate(columns: Floats, transpose: bool) -> Floats:
+        result, mode = columns.copy(order="F"), "T" if transpose else "N"
+        work = np.empty((columns.shape[1] + 4 * _BLOCK) * _BLOCK)
+        call("dormtr", "L", "L", mode, *result.shape, a, scales, result, work, len(work))
+        return result
+
+    return Tridiagonal(band, rotate)
+
+
+def _to_wide_band(matrix: Floats) -> Banded:
+    """Block Householder reduction, which is all matrix products."""
     size = len(matrix)
     width = max(1, min(size - 1, int(np.clip(size // 64, 16, 48))))
     a, reflectors = matrix.copy().T, []

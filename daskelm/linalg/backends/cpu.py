@@ -99,8 +99,8 @@ class CpuBackend(Backend):
         call("dtrtri", "U", "N", len(factor), inverse.T)
         return inverse
 
-    def reduce_to_band(self, matrix: Floats) -> Banded:
-        return reduce_to_band(matrix)
+    def reduce_to_band(self, matrix: Floats, n_columns: int) -> Banded:
+        return reduce_to_band(matrix, n_columns)
 
 
 def _suits_onnx(left: HostArray, width: int) -> bool:
