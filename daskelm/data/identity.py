@@ -75,7 +75,9 @@ def _multipliers(n_columns: int) -> Keys:
 
 def _mixed(values: HostArray, multipliers: Keys, after: list[int]) -> Iterator[Keys]:
     """The values' bits after each of those rounds. The second overwrites the first."""
-    bits: Keys = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # -0.0 becomes 0.0
+    floats = values.astype(np.float64)
+    floats += 0.0  # -0.0 becomes 0.0
+    bits: Keys = floats.view(np.uint64)
     bits ^= (shifted := bits >> np.uint64(31))
     if 1 in after:
         yield bits

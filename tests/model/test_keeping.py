@@ -42,7 +42,7 @@ def test_the_disks_speed_decides_and_changes_no_result(tmp_path, disk, write, ke
 
 
 def test_h_is_written_once_additions_have_cost_as_much_and_then_stays(store, disk, monkeypatch):
-    costs = HiddenCosts(compute=1.2, write=1.0, read=0.2)
+    costs = HiddenCosts(compute=0.8, write=1.0, read=0.2)
     monkeypatch.setattr(HiddenCosts, "measure", lambda *_: costs)
     model = fitted(store).add_nodes(4)
     assert not hidden_bytes(store)

@@ -74,7 +74,7 @@ class Moments:
                 tile -= origins[: len(tile)]
                 if has_gaps:
                     present += weights[rows] @ ~(missing := np.isnan(tile))
-                    zero_where(missing, tile)
+                    _zero_where(missing, tile)
                 sums += weights[rows] @ tile
                 tile *= tile
                 squares += weights[rows] @ tile
@@ -97,7 +97,7 @@ class Moments:
         )
 
 
-def zero_where(missing: Mask, values: HostArray) -> None:
+def _zero_where(missing: Mask, values: HostArray) -> None:
     """In place. Clearing the bits takes no branch, so it is several times as fast as indexing."""
     bits = values.view(f"i{values.dtype.itemsize}")
     bits &= missing.view(np.int8) - np.int8(1)

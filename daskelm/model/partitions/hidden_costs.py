@@ -17,8 +17,7 @@ from daskelm.store.items import Writer
 from daskelm.store.segments import Segment, is_committable
 
 _DISK_SHARE = 1 / 4  # of the free space
-_CHANCE_OF_ADDITION = 0.2  # low, since a short probe flatters a disk and most fits stay as they are
-_LEAST_WORK = 5e10  # flops of projection; less is over before measuring could repay itself
+_LEAST_WORK = 2e10  # flops of projection; less is over before measuring could repay itself
 _ACTIVATION_INPUTS = 20  # an activation costs about as much as projecting this many inputs
 _PROBE_ROWS = 1056
 _PROBE_BYTES = 2**22
@@ -70,10 +69,14 @@ class HiddenCosts:
 
         segment = min(hidden.segments, key=lambda s: (s.n_rows < _PROBE_ROWS, s.n_rows))
         x = segment.read()[:_PROBE_ROWS].inputs()
-        evaluator = hidden.layer.evaluator(hidden.precision, hidden.backend)
+        # Some new nodes are evaluated in any case, with all that they share with the old ones.
+        leading = np.concatenate([np.arange(len(b)) < len(b) / 8 for b in hidden.layer.blocks])
+        layers = hidden.layer, hidden.layer.select(leading)
+        every, some = (layer.evaluator(hidden.precision, hidden.backend) for layer in layers)
         with one_blas_thread():
-            h = evaluator.hidden(x)
-            compute = _seconds(lambda: evaluator.hidden(x)) / h.nbytes
+            h, few = every.hidden(x), some.hidden(x)
+            saved = _seconds(lambda: every.hidden(x)) - _seconds(lambda: some.hidden(x))
+        compute = saved / max(1, h.nbytes - few.nbytes)
         order = np.random.default_rng(0).permutation(len(x))  # kept H must be sorted into folds
         sort = _seconds(lambda: h.take(order, axis=1)) / h.nbytes if n_folds > 1 else 0
         write, cached_read = _disk_costs(writer)
@@ -83,8 +86,8 @@ class HiddenCosts:
         return cls(compute / n_threads, write, read + sort / n_threads)
 
     def repaid_after(self, n_additions: int) -> bool:
-        """As many additions are expected as there have been, and perhaps one more."""
-        return (n_additions + _CHANCE_OF_ADDITION) * (self.compute - self.read) >= self.write
+        """As many additions are expected as there have been, and one more."""
+        return (n_additions + 1) * (self.compute - self.read) >= self.write
 
 
 def pays_to_keep(hidden: HiddenMatrix, writer: Writer, *, n_additions: int, n_folds: int) -> bool:
