@@ -6,11 +6,8 @@ from typing import Any
 
 from daskelm.data.cells.columns import Columns
 from daskelm.data.schema import Schema
-from daskelm.features.storable import (
-    fingerprint,
-    from_stored_form,
-    stored_form,
-)
+from daskelm.features.storable import fingerprint, from_stored_form, stored_form
+from daskelm.persistence.joining import joined, separated
 from daskelm.store.folders import Folder
 from daskelm.store.items import Item, Writer
 
@@ -31,15 +28,16 @@ class Recorder:
             self.values[key] = self._earlier[key]
         else:
             record, arrays = stored_form(value)
+            arrays, layout = joined(arrays)
             item = self.writer.write(kind, arrays).to_json() if arrays else None
-            self.values[key] = {"form": record, "item": item}
+            self.values[key] = {"form": record, "item": item, "joined": layout}
         return key
 
 
 def recalled(content: Mapping[str, Any], root: Folder, key: str) -> Any:
     entry = content["values"][key]
     arrays = Item.from_json(root, entry["item"]).read_all() if entry["item"] else {}
-    return from_stored_form(entry["form"], arrays)
+    return from_stored_form(entry["form"], separated(arrays, entry.get("joined", {})))
 
 
 def describe_schema(schema: Schema, recorder: Recorder, **beside: Any) -> dict[str, Any]:
