@@ -11,9 +11,8 @@ import numpy as np
 from daskelm.data.rows import Rows
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData, Source
-from daskelm.data.subsets.batch_names import UNNAMED
 from daskelm.data.temporary import temporary_folder
-from daskelm.engine.jobs.grouping import Batches, Keeper
+from daskelm.engine.jobs.grouping import Keeper
 from daskelm.engine.jobs.scan import ColumnStatistics, Scan, ScanResult
 from daskelm.engine.memory import require_disk
 from daskelm.engine.progress import remark, track
@@ -99,7 +98,7 @@ class Training:
             keep = partial(descent.deal, writer)
         accumulators = scanning.for_encoding(self.schema, self.scaling)
         accumulators += (_TargetMoments(),) * (self.schema.task == "regression")
-        return run_pass(Scan((*accumulators, Batches(keep=keep))), source, "Shuffling rows")
+        return run_pass(Scan((*accumulators, _Segments(keep))), source, "Shuffling rows")
 
     def _starting_model(self, found: ScanResult) -> MlpModel:
         seen = replace(found, accumulators=found.accumulators[:-1])  # without the rows
@@ -250,6 +249,20 @@ def _has_blown_up(network: Perceptron, loss: float, earlier: list[float]) -> boo
     return not (loss <= max(limit, 1e-3) and all(np.isfinite(p).all() for p in network.parameters))
 
 
+@dataclass(frozen=True)
+class _Segments:
+    """The scanned rows, as `keep` has put them by for the epochs."""
+
+    keep: Keeper
+    kept: tuple[Any, ...] = ()
+
+    def adding(self, index: int, rows: Rows) -> _Segments:
+        return self + replace(self, kept=self.keep(index, rows))
+
+    def __add__(self, other: _Segments) -> _Segments:
+        return replace(self, kept=self.kept + other.kept)
+
+
 def _as_they_are(index: int, rows: Rows) -> tuple[Rows]:
     return (rows,)
 
@@ -257,7 +270,7 @@ def _as_they_are(index: int, rows: Rows) -> tuple[Rows]:
 def _rounds(
     found: ScanResult, schema: Schema, network: Perceptron
 ) -> Callable[..., Iterator[Source]]:
-    segments = found[Batches].found[UNNAMED].segments
+    segments = found[_Segments].kept
     is_small = found.n_rows * network.encoding.n_features * 4 <= _HELD_BYTES
     if not isinstance(segments[0], Rows):
         if current_client() or not is_small:

@@ -11,7 +11,7 @@ import numpy as np
 from daskelm.data.schema import Schema
 from daskelm.data.source import AlignedData, Source
 from daskelm.engine.jobs.grouping import Batches
-from daskelm.engine.jobs.sampling import GuideSample
+from daskelm.engine.jobs.sampling import GuideSample, QuickSample
 from daskelm.engine.jobs.scan import ColumnStatistics, ScanResult
 from daskelm.engine.memory import Footprint
 from daskelm.features.domain import Domain
@@ -117,8 +117,10 @@ def _scan(plan: FitPlan, data: AlignedData, source: Source, writer: Writer | Non
         rows = StoredRows(writer, plan.settings.keep)
     elif not writer and _is_too_short(plan, data.n_rows):
         rows = BufferedRows()
-    # The sample goes last, to use the keys that the others have worked out.
-    return rows.scan(source, (*statistics, Batches(data.batch_name), sample))
+    # Quick keys come free with the rows' identities, so whatever needs those goes first.
+    grouping = Batches(data.batch_name)
+    last = (grouping, sample) if isinstance(sample, QuickSample) else (sample, grouping)
+    return rows.scan(source, (*statistics, *last))
 
 
 def _with_nodes(plan: FitPlan, found: ScanResult, writer: Writer | None) -> Model:
