@@ -79,7 +79,8 @@ class HiddenCosts:
         compute = saved / max(1, h.nbytes - few.nbytes)
         order = np.random.default_rng(0).permutation(len(x))  # kept H must be sorted into folds
         sort = _seconds(lambda: h.take(order, axis=1)) / h.nbytes if n_folds > 1 else 0
-        write, cached_read = _disk_costs(writer)
+        # The first sync may also wait for whatever else was lately written.
+        write, cached_read = min(_disk_costs(writer) for _ in range(2))
         n_threads = 1 if hidden.backend.is_one_device else parallelism()
         stays_cached = 2 * hidden.missing_bytes < psutil.virtual_memory().available
         read = cached_read / n_threads if stays_cached else write
