@@ -57,12 +57,15 @@ def test_the_cpu_shrinks_levels_as_any_device_does():
 @pytest.mark.parametrize("kind", ["classes", "a few odd ones", "lognormal"])
 def test_each_folds_sums_are_the_weighted_products(kind, staged_bytes, monkeypatch):
     monkeypatch.setattr(kernel, "_STAGED_BYTES", staged_bytes)
-    layer, in_bands = classic().fit(X[:300], Y[:300])._model.layer, kind == "lognormal"
-    examples = Examples(X, Y[:, None], WEIGHTS[kind], np.arange(len(Y)) % 3 // 2)
+    # Short binary fractions project exactly, so no level depends on a row's place in its tile.
+    x, nodes = np.round(X * 16) / 16, np.random.default_rng(0).integers(-16, 17, (41, 192)) / 64
+    model = ELMRegressor(192, init=(nodes[1:], nodes[0]), scaling=(np.zeros(40), np.ones(40)))
+    layer, in_bands = model.fit(x[:300], Y[:300])._model.layer, kind == "lognormal"
+    examples = Examples(x, Y[:, None], WEIGHTS[kind], np.arange(len(Y)) % 3 // 2)
     summing = Kernel(KernelPlan(layer, "int8", CPU, 1, n_folds=2, bands_weights=in_bands))
     summing.add(examples[:11_000])
     summing.add(examples[11_000:])
-    h = layer.evaluator("float64" if in_bands else "int8", CPU).hidden(X)
+    h = layer.evaluator("float64" if in_bands else "int8", CPU).hidden(x)
     for fold, found in enumerate(summing.finish()):
         rows = examples.fold == fold
         weight = WEIGHTS[kind][rows]
